@@ -1,0 +1,183 @@
+# The adapter for Seurat 4 and 5. Version 5 objects may hold assays of either generation.
+
+.seuratAdapter <- function() {
+  list(
+    read = .readSeurat,
+    # As NormalizeData().
+    logScale = function(input) list(logBase = exp(1), sizeFactors = .depthOf(input) / 1e4),
+    holdsLazy = .isSeurat5,
+    namesInUse = function(x) c(names(x), colnames(x[[]])),
+    checkTarget = .checkSeuratTarget,
+    write = .writeSeurat,
+    getState = function(x, key) as.list(SeuratObject::Misc(x)[[key]]),
+    setState = function(x, key, value) {
+      .muffling("^Overwriting miscell", SeuratObject::Misc(x, key) <- value)
+      x
+    }
+  )
+}
+
+.isSeurat5 <- function() package_version(getNamespaceVersion("SeuratObject")) >= "5.0.0"
+
+.muffling <- function(pattern, expression) {
+  withCallingHandlers(expression, warning = function(warning) {
+    if (grepl(pattern, conditionMessage(warning))) invokeRestart("muffleWarning")
+  })
+}
+
+# The class attribute, since inherits() would need the package that defines the class.
+.isClass <- function(object, name) name %in% class(object)
+
+.seuratAssays <- function(x) names(methods::slot(x, "assays"))
+
+.readSeurat <- function(x, assay, layer, session) {
+  if (!.isSeurat5() && any(vapply(methods::slot(x, "assays"), .isClass, NA, "Assay5"))) {
+    .stop("`x` was made by Seurat 5, but SeuratObject 4 is installed. Upgrade SeuratObject.")
+  }
+  layer <- layer %||% "counts"
+  if (is.null(assay)) {
+    assay <- if (layer == "counts") .rawAssay(x, session) else SeuratObject::DefaultAssay(x)
+  } else if (!assay %in% .seuratAssays(x)) {
+    .stop("`x` has no assay ", .quote(assay), " (it has: ", .listSome(.seuratAssays(x), 10L), "). Name one with `assay`.")
+  } else if (.isClass(x[[assay]], "SCTAssay")) {
+    .warn("The counts of assay ", .quote(assay), " were corrected by SCTransform. Leave out `assay` to use the raw ones.")
+  }
+  parts <- .layerParts(x[[assay]], layer)
+  if (length(parts) == 0L) {
+    .stop("Assay ", .quote(assay), " has no ", .quote(layer), " layer. Point `assay` and `layer` at raw counts.")
+  }
+  input <- .joinLayers(parts, rownames(x[[assay]]), colnames(x))
+  isRna <- assay == "RNA" || (!"RNA" %in% .seuratAssays(x) && assay == .seuratAssays(x)[1L])
+  c(input, list(
+    cellColumns = x[[]][match(input$cells, colnames(x)), , drop = FALSE],
+    source = assay,
+    prefix = if (!isRna) paste0(assay, "."),
+    countsCode = paste0("GetAssayData(x, ", if (.isSeurat5()) "layer" else "slot", " = \"counts\")")
+  ))
+}
+
+# The default assay or, if that is derived, the assay that it came from.
+.rawAssay <- function(x, session) {
+  default <- SeuratObject::DefaultAssay(x)
+  results <- .storedResults(x)
+  isRaw <- function(assay) {
+    assay %in% setdiff(.seuratAssays(x), names(results)) && !.isClass(x[[assay]], "SCTAssay") &&
+      length(.layerParts(x[[assay]], "counts")) > 0L
+  }
+  if (isRaw(default)) {
+    return(default)
+  }
+  models <- attr(x[[default]], "SCTModel.list")
+  origins <- c(results[[default]]$source, unlist(lapply(models, attr, "umi.assay")), attr(x[[default]], "assay.orig"), "RNA")
+  origin <- Find(isRaw, unname(origins))
+  if (is.null(origin)) {
+    .stop(
+      "The default assay of `x`, ", .quote(default), ", holds no raw counts, and none were found behind it (assays: ",
+      .listSome(.seuratAssays(x), 10L), "). Point `assay` and `layer` at raw counts."
+    )
+  }
+  .inform(session, "The default assay, ", .quote(default), ", holds no raw counts, so ", .quote(origin), " was used.")
+  origin
+}
+
+# The matrices that make up a layer, each as list(counts, genes, cells); none if it is absent.
+.layerParts <- function(assay, layer) {
+  if (!inherits(assay, "Assay5")) {
+    counts <- if (layer %in% c("counts", "data", "scale.data")) methods::slot(assay, layer)
+    part <- list(counts = counts, genes = rownames(counts), cells = colnames(counts))
+    return(if (length(counts) > 0) list(part))
+  }
+  layers <- SeuratObject::Layers(assay)
+  wanted <- if (layer %in% layers) layer else layers[startsWith(layers, paste0(layer, "."))]
+  lapply(wanted, function(name) {
+    list(
+      # LayerData() would copy the matrix, and trust its slots while doing so.
+      counts = methods::slot(assay, "layers")[[name]],
+      genes = as.character(SeuratObject::Features(assay, layer = name)),
+      cells = as.character(SeuratObject::Cells(assay, layer = name))
+    )
+  })
+}
+
+# One matrix, in the object's order. A gene that a layer lacks is zero there, as in JoinLayers().
+.joinLayers <- function(parts, genes, cells) {
+  partCells <- unlist(lapply(parts, `[[`, "cells"))
+  if (anyDuplicated(partCells)) {
+    repeated <- unique(partCells[duplicated(partCells)])
+    .stop(
+      "The layers of `x` overlap in ", .counted(length(repeated), "cell"), ": ", .listSome(repeated),
+      ". Name one layer with `layer`."
+    )
+  }
+  cells <- as.character(cells[cells %in% partCells])
+  if (length(parts) == 1L && identical(partCells, cells)) {
+    return(parts[[1L]])
+  }
+  genes <- as.character(genes[genes %in% unlist(lapply(parts, `[[`, "genes"))])
+  counts <- .bindColumns(lapply(parts, function(part) {
+    counts <- .asSparse(part$counts)
+    .checkSlots(counts)
+    if (identical(part$genes, genes)) {
+      return(counts)
+    }
+    rows <- seq_along(part$genes)
+    Matrix::sparseMatrix(match(part$genes, genes), rows, x = 1, dims = c(length(genes), length(rows))) %*% counts
+  }))
+  if (!identical(partCells, cells)) counts <- counts[, match(cells, partCells), drop = FALSE]
+  list(counts = counts, genes = genes, cells = cells)
+}
+
+.checkSeuratTarget <- function(x, input, name, rows) {
+  if (make.names(name) != name) {
+    .stop("Seurat cannot name an assay ", .quote(name), ". Use a syntactic `name`, such as ", .quote(make.names(name)), ".")
+  }
+  if (anyDuplicated(rows)) {
+    repeated <- unique(rows[duplicated(rows)])
+    .stop("`genes` repeats ", .listAt(repeated, input$genes), ", but a Seurat assay holds each gene once. Use unique().")
+  }
+}
+
+.writeSeurat <- function(x, input, name, values, rows, record, session) {
+  # Only a draw of the molecules is fit to be normalised and modelled as counts.
+  isDraw <- all(record$summary == "sample") && record$scale == "molecules" && is.matrix(values)
+  assay <- if (is.matrix(values) && (!inherits(x[[input$source]], "Assay5") || nrow(values) == 1L)) {
+    .newAssay(values, isDraw)
+  } else {
+    .newAssay5(values, isDraw)
+  }
+  key <- .freeKey(name, x)
+  SeuratObject::Key(assay) <- key
+  for (column in intersect(paste0(c("nCount_", "nFeature_"), name), colnames(x[[]]))) x[[column]] <- NULL
+  # Seurat looks for counts in every new assay, and remarks on any that replaces another.
+  .muffling("^Layer .counts. is|^Different (features|cells)|changing from", x[[name]] <- assay)
+  .inform(
+    session, "The result is in assay ", .quote(name), ". A bare gene name still plots the default assay: ask for ",
+    .quote(paste0(key, rownames(values)[1L])), " and the like.",
+    if (record$scale != "log") c(" Its data layer is on the ", .quote(record$scale), " scale, not log-normalised.")
+  )
+  x
+}
+
+.newAssay <- function(values, isDraw) {
+  assay <- SeuratObject::CreateAssayObject(data = values)
+  if (isDraw) methods::slot(assay, "counts") <- .asSparse(values)
+  assay
+}
+
+# Seurat's setters would make dense values sparse, or copy them. So they take the place of an empty layer.
+.newAssay5 <- function(values, isDraw) {
+  empty <- .emptySparse(dim(values), dimnames(values))
+  assay <- SeuratObject::CreateAssay5Object(counts = if (isDraw) .asSparse(values), data = empty)
+  methods::slot(assay, "layers")[["data"]] <- values
+  assay
+}
+
+# Keys are letters and digits, start with a letter, end in "_", and are unique in the object.
+.freeKey <- function(name, x) {
+  keys <- SeuratObject::Key(x)
+  if (name %in% names(keys)) {
+    return(keys[[name]])
+  }
+  stem <- sub("^(?![a-z])", "x", gsub("[^a-z0-9]", "", tolower(name), perl = TRUE), perl = TRUE)
+  setdiff(paste0(stem, c("", seq_along(keys) + 1L), "_"), keys)[1L]
+}

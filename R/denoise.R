@@ -1,0 +1,124 @@
+#' Denoise counts
+#'
+#' Replaces each count with an estimate of the expression behind it. By default the result is log-normalised as the
+#' container does it, so it can stand in for `logcounts` or Seurat's `data`.
+#'
+#' Denoised values suit plots, embeddings and clustering. They share information between cells, so **tests between
+#' groups belong on the raw counts**. Means are never zero, so Seurat's `DotPlot()` shows every gene as 100% expressed.
+#'
+#' @section Scales:
+#' | `scale` | Meaning |
+#' |---|---|
+#' | `"counts"` | Expected counts at the cell's own depth. They are not rescaled to sum to that depth. |
+#' | `"log"` | `"counts"`, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with `sizeFactors(x)` if present, or else depth over mean depth. |
+#' | `"molecules"` | The true number of transcripts. Its overall size rests on the assumed capture; see [fitPosterior()]. |
+#'
+#' A mode needs `"molecules"`, and a variance refuses `"log"`. A draw on `"counts"` or `"log"` is a draw of the expected
+#' count, so it is not a whole number.
+#'
+#' @section Reusing a fit:
+#' A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
+#' matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts keeps its captures;
+#' those of other cells are estimated, with the genes held fixed.
+#'
+#' @inheritParams limpid-arguments
+#' @param method `"posterior"` (see [fitPosterior()]), fitted afresh with `...`; or a fit.
+#' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
+#'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models.
+#' @param scale `"log"`, `"counts"` or `"molecules"`. By default `"log"` for means, and `"molecules"` otherwise.
+#' @param genes The genes to return; all by default. This never changes a value.
+#' @param output `"dense"`, `"lazy"` (see [limpid-lazy]), or `"auto"`: dense up to 500 MB, and lazy above. Seurat 4
+#'   cannot hold a lazy assay, so there `"auto"` is dense. Dense output is refused above `getOption("limpid.maxDense")`.
+#' @param name The name of the new assay and, if given, of the stored fit. It may replace an earlier result, but
+#'   nothing else. For input that is not the RNA, the default is `"<assay>.denoised"`.
+#' @param ... Passed to the function that fits `method`.
+#' @param from In place of `method`, the name of a fit that is stored in `x`.
+#' @return For a matrix, the genes x cells result. For a container, `x` with the result as a new assay and the fit kept
+#'   for [getFit()]. A `SingleCellExperiment` holds a result for some `genes` in `altExp(x, name)`. In Seurat the values
+#'   are the assay's `data`; a dense draw of molecules fills its `counts` too.
+#' @examples
+#' sce <- mockCells(nCells = 300, nGenes = 400)
+#' sce <- denoise(sce, "posterior")
+#' SummarizedExperiment::assay(sce, "denoised")[1:3, 1:4]
+#'
+#' # More from the same fit: one draw of the true counts.
+#' sce <- denoise(sce, from = "posterior", summary = "sample", name = "draw")
+#' @export
+denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, output = "auto", name = "denoised", ...,
+                    assay = NULL, layer = NULL, depth = NULL, block = NULL, from = NULL, assumeCounts = FALSE,
+                    seed = NULL, threads = NULL, verbose = NULL) {
+  session <- .session(threads, verbose, seed)
+  isNamed <- .checkString(name) != "denoised"
+  chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
+  denoiser <- .denoisers()[[chosen$method]]
+  request <- .checkRequest(summary, scale, denoiser)
+
+  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, chosen$fit)
+  adapter <- .adapterFor(x)
+  rows <- .resolveGenes(genes, input, "genes")
+  output <- .chooseOutput(output, c(length(rows), input$dim[2L]), adapter$holdsLazy())
+  if (!isNamed) name <- paste0(input$prefix, name)
+  .checkNameIsFree(x, adapter, name)
+  adapter$checkTarget(x, input, name, rows)
+  input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
+  logScale <- if (request$scale == "log") adapter$logScale(input)
+
+  fit <- chosen$fit %||% denoiser$fit(input, session, chosen$settings)
+  if ("sample" %in% request$summary) request$seed <- session$seed()
+  recipe <- c(list(method = chosen$method), denoiser$recipe(fit, input, rows, request, session), logScale)
+  values <- .realize(recipe, input, rows, output, session)
+
+  fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, chosen$method)
+  record <- c(request, list(
+    formatVersion = .formatVersion, method = chosen$method, fit = fitName, source = input$source,
+    logBase = logScale$logBase, cells = input$cells, nCells = input$dim[2L]
+  ))
+  x <- adapter$write(x, input, name, values, rows, record, session)
+  .putState(.storeFit(x, adapter, fitName, fit, session), adapter, .resultsKey, name, record)
+}
+
+# Each method gives:
+#   export                                        its fit*() function, whose own arguments hold the defaults
+#   fit(input, session, settings)                 the fit, from checked input and a list of those arguments
+#   check(fit)                                    fails if the fit was damaged
+#   recipe(fit, input, rows, request, session)    its part of the recipe
+#   summaries, scales                             what it can report
+.denoisers <- function() list(posterior = .posteriorDenoiser())
+
+# list(method, fit, storedAs), or list(method, settings) if a fit is still to be made.
+.chooseMethod <- function(x, method, from, arguments) {
+  storedAs <- NULL
+  if (!is.null(from)) {
+    if (!is.null(method)) .stop("`from` names a stored fit, so `method` is not needed. Give one of the two.")
+    stored <- .findFit(x, from, "from")
+    method <- stored[[1L]]
+    storedAs <- names(stored)
+  }
+  if (inherits(method, "limpidFit")) {
+    .checkNoExtras(arguments, character(), "With a finished fit, denoise()")
+    return(list(method = .checkFit(method)$method, fit = method, storedAs = storedAs))
+  }
+  if (!.isString(method) || !method %in% names(.denoisers())) {
+    .refuse("method", paste("a fit, or one of", .listSome(names(.denoisers()))), method)
+  }
+  settings <- .defaultSettings(.denoisers()[[method]]$export)
+  .checkNoExtras(arguments, names(settings), "denoise()")
+  settings[names(arguments)] <- arguments
+  list(method = unname(method), settings = settings)
+}
+
+.checkRequest <- function(summary, scale, denoiser) {
+  if (!is.character(summary) || !length(summary) %in% 1:2) .refuse("summary", "one summary or a pair", summary)
+  summary <- unique(vapply(summary, .checkChoice, "", denoiser$summaries, "summary", USE.NAMES = FALSE))
+  scale <- .checkChoice(scale %||% if (identical(summary, "mean")) "log" else "molecules", denoiser$scales, "scale")
+  if ("variance" %in% summary && length(summary) > 1L) {
+    .stop("`summary` cannot pair a variance with an estimate. Ask for the variance in a call of its own.")
+  }
+  if ("mode" %in% summary && scale != "molecules") {
+    .stop("A mode is a number of molecules, and has no meaning on the ", .quote(scale), " scale. Use `scale = \"molecules\"`.")
+  }
+  if ("variance" %in% summary && scale == "log") {
+    .stop("A variance cannot be given on the \"log\" scale. Use `scale = \"molecules\"` or `\"counts\"`.")
+  }
+  list(summary = summary, scale = scale)
+}

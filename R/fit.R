@@ -1,0 +1,126 @@
+# What all fits share: their format, their memory of the counts, and how they are matched to an input.
+
+# Raise it when the layout of a fit or of a lazy assay changes, and migrate the old one on reading.
+.formatVersion <- 1L
+
+.sharedArguments <- c("x", "assay", "layer", "depth", "block", "assumeCounts", "seed", "threads", "verbose")
+
+# The arguments that are particular to a fit*() function, with their defaults.
+.defaultSettings <- function(export) {
+  defaults <- formals(export)
+  lapply(defaults[setdiff(names(defaults), .sharedArguments)], eval, baseenv())
+}
+
+# The body of every fit*() function; `arguments` is that function's frame.
+.runFit <- function(method, arguments) {
+  denoiser <- .denoisers()[[method]]
+  session <- .session(arguments$threads, arguments$verbose, arguments$seed)
+  input <- .readInput(
+    arguments$x, session, arguments$assay, arguments$layer, arguments$depth, arguments$block, arguments$assumeCounts
+  )
+  denoiser$fit(input, session, mget(names(.defaultSettings(denoiser$export)), arguments))
+}
+
+# `input` is NULL for a fit that never saw counts.
+.newFit <- function(method, class, input, settings, ...) {
+  remembered <- c(
+    "checksum", "dim", "genes", "cells", "geneTotals", "cellTotals", "givenDepth", "block", "blockColumn", "roundingSeed"
+  )
+  fit <- list(
+    formatVersion = .formatVersion,
+    packageVersion = unname(getNamespaceVersion("limpid")),
+    method = method,
+    settings = c(settings, list(depth = input$givenDepth, block = input$block)),
+    # Absent fields are kept as NULL, or `$` could match a longer name.
+    data = if (!is.null(input)) lapply(stats::setNames(nm = remembered), function(field) input[[field]])
+  )
+  structure(c(fit, list(...)), class = c(class, "limpidFit"))
+}
+
+.checkFormat <- function(version, noun) {
+  if (!.isNumber(version)) .stopDamaged("it has no format version")
+  if (version > .formatVersion) {
+    .stop("This ", noun, " was saved by a newer limpid (format ", version, "). Upgrade limpid to use it.")
+  }
+}
+
+.stopDamaged <- function(reason) .stop("The fit or lazy assay is damaged: ", reason, ". Make it again from the counts.")
+
+.checkFit <- function(fit) {
+  if (!is.list(fit)) .stopDamaged("it is not a list")
+  .checkFormat(fit[["formatVersion"]], "fit")
+  if (!isTRUE(fit[["method"]] %in% names(.denoisers()))) .stopDamaged("it names no method")
+  .denoisers()[[fit$method]]$check(fit)
+  fit
+}
+
+# Where the input's genes and cells are in the fit: list(genes, cells). `genes` is NA for a gene that the fit lacks.
+# `cells` is NULL unless the input is the fitted counts, or a slice of them.
+.matchFit <- function(fit, input) {
+  data <- fit$data
+  if (identical(data$checksum, input$checksum)) {
+    return(list(genes = seq_len(input$dim[1L]), cells = seq_len(input$dim[2L])))
+  }
+  if (is.null(data$genes) || is.null(input$genes)) {
+    .stop(
+      "The counts of `x` are not those that were fitted, and the genes of ", if (is.null(input$genes)) "`x`" else "the fit",
+      " have no names to match by. Give both row names, or fit `x` afresh."
+    )
+  }
+  genes <- .matchNames(input$genes, data$genes, "x", "gene")
+  if (anyDuplicated(genes, incomparables = NA)) {
+    repeated <- unique(input$genes[duplicated(genes, incomparables = NA)])
+    .stop("`x` repeats ", .counted(length(repeated), "gene"), " of the fit: ", .listSome(repeated), ". Keep each once.")
+  }
+  list(genes = genes, cells = .sliceCells(data, input, genes))
+}
+
+# Barcodes recur between runs, and counts may have been thinned or corrected, so the totals must agree with the names:
+# exactly where a margin is whole, and as an upper bound where it is not.
+.sliceCells <- function(data, input, genes) {
+  cells <- if (identical(input$cells, data$cells) && input$dim[2L] == data$dim[2L]) {
+    seq_len(input$dim[2L])
+  } else if (!anyDuplicated(data$cells)) {
+    match(input$cells, data$cells)
+  }
+  if (length(cells) == 0L || anyNA(cells) || anyNA(genes) || anyDuplicated(cells)) {
+    return(NULL)
+  }
+  agree <- function(now, before, whole) all(if (whole) now == before else now <= before)
+  cellsAgree <- agree(input$cellTotals, data$cellTotals[cells], length(genes) == data$dim[1L])
+  if (cellsAgree && agree(input$geneTotals, data$geneTotals[genes], length(cells) == data$dim[2L])) cells
+}
+
+# The `depth` that a fit was given, if the input's cells are among its own.
+.fittedDepth <- function(fit, input) {
+  if (!is.null(fit$data$givenDepth)) {
+    cells <- .matchFit(fit, input)$cells
+    if (!is.null(cells)) fit$data$givenDepth[cells]
+  }
+}
+
+# The block of each cell of the input, as a factor with the fit's levels; NULL if the fit has none.
+.matchBlocks <- function(fit, input, cells) {
+  fitted <- fit$data$block
+  if (is.null(fitted)) {
+    if (!is.null(input$block)) .stop("This fit has no blocks. Leave out `block`, or fit again with it.")
+    return(NULL)
+  }
+  block <- input$block %||% if (!is.null(cells)) fitted[cells]
+  if (is.null(block) && isTRUE(fit$data$blockColumn %in% names(input$cellColumns))) {
+    block <- .perCellLabels(fit$data$blockColumn, input, "block")
+  }
+  if (is.null(block)) .stop("This fit has blocks, and these cells are new to it. Give their blocks with `block`.")
+  unknown <- setdiff(as.character(block), levels(fitted))
+  if (length(unknown) > 0L) {
+    .stop(
+      "`block` has ", .counted(length(unknown), "label"), " that the fit lacks: ", .listSome(unknown), " (it has: ",
+      .listSome(levels(fitted)), "). Fit those cells afresh."
+    )
+  }
+  block <- factor(block, levels(fitted))
+  if (!is.null(cells) && any(block != fitted[cells])) {
+    .stop("`block` differs from the blocks that these cells were fitted in. Leave it out, or fit again with it.")
+  }
+  block
+}

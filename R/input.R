@@ -1,0 +1,140 @@
+# The one input check. Every method starts from what .readInput() returns.
+
+# `fit` is a fit about to be applied: fractional counts are then rounded as they were for it.
+.readInput <- function(x, session, assay = NULL, layer = NULL, depth = NULL, block = NULL, assumeCounts = FALSE,
+                       fit = NULL) {
+  .checkFlag(assumeCounts)
+  if (!is.null(assay)) .checkString(assay)
+  if (!is.null(layer)) .checkString(layer)
+  # An environment, since `$` on a list would let an absent `block` match `blockColumn`.
+  input <- list2env(.adapterFor(x)$read(x, assay, layer, session), parent = emptyenv())
+  input$counts <- .asSparse(input$counts)
+  input$dim <- input$counts@Dim
+  .checkShape(input, leastCells = if (is.null(fit)) 2L else 1L)
+  if (!is.null(block)) input$block <- .perCellLabels(block, input, "block")
+  if (!is.null(depth)) input$givenDepth <- .perCellNumbers(depth, input, function(depth) depth > 0, "positive", "depth")
+  input$blockColumn <- if (.isString(block)) block
+
+  survey <- .survey(input$counts, session)
+  .checkCountValues(survey, input)
+  if (survey$fractional$count > 0) {
+    if (!assumeCounts) .refuseTransformed(input$counts, survey)
+    .warn(
+      "`x` has ", .counted(survey$fractional$count, "fractional count"), ". They were rounded up or down at random, ",
+      "which keeps their expectation; set `seed` to repeat it."
+    )
+    input$roundingSeed <- fit$data$roundingSeed %||% session$seed()
+  }
+  if (survey$fractional$count + survey$nearlyWhole$count > 0) {
+    input$counts@x <- .native(
+      native_round, session, "Rounding",
+      counts = input$counts, stored = length(input$counts@x), seed = input$roundingSeed %||% 0L
+    )
+    survey <- .survey(input$counts, session)
+  }
+  list2env(survey[c("checksum", "cellTotals", "geneTotals")], input)
+  .checkGivenDepth(input)
+  input
+}
+
+`%||%` <- function(value, otherwise) if (is.null(value)) otherwise else value
+
+.survey <- function(counts, session) .native(native_survey, session, "Checking the counts", counts = counts)
+
+.checkShape <- function(input, leastCells) {
+  named <- c(length(input$genes), length(input$cells))
+  if (length(input$dim) != 2L || !isTRUE(all(input$dim >= 0L & (named == 0L | named == input$dim)))) {
+    .stopMalformed("its dimensions do not agree with its names")
+  }
+  if (input$dim[1L] == 0L || input$dim[2L] < leastCells) {
+    .stop(
+      "`x` has ", .counted(input$dim[1L], "gene"), " and ", .counted(input$dim[2L], "cell"), ". It needs at least ",
+      "1 gene (row) and ", .counted(leastCells, "cell"), " (columns)."
+    )
+  }
+  looksLikeBarcodes <- function(names) length(names) > 0L && mean(grepl("[ACGT]{12}", utils::head(names, 100L))) > 0.5
+  if (looksLikeBarcodes(input$genes) && !looksLikeBarcodes(input$cells)) {
+    .warn(
+      "The row names of `x` look like cell barcodes (", .listSome(input$genes, 2L), "), but rows are taken as genes. ",
+      "If cells are in rows, transpose `x`."
+    )
+  }
+}
+
+.checkCountValues <- function(survey, input) {
+  refuseAny <- function(tally, noun, cure) {
+    if (tally$count > 0) {
+      .stop(
+        "`x` has ", .counted(tally$count, noun), ", the first at gene ", .listAt(tally$gene, input$genes), " in cell ",
+        .listAt(tally$cell, input$cells), ". ", cure
+      )
+    }
+  }
+  refuseAny(survey$notFinite, "NA, NaN or infinite value", "Replace them with zero, or remove those genes or cells.")
+  refuseAny(survey$negative, "negative value", "Pass raw counts, not scaled or corrected values.")
+  if (survey$largest > 2^32) {
+    .stop("`x` has a value of ", format(survey$largest), ", above the limit of 2^32. Pass raw counts.")
+  }
+}
+
+.refuseTransformed <- function(counts, survey) {
+  if (survey$fractional$count <= survey$nonZeros / 2) {
+    return(invisible())
+  }
+  kind <- .transformOf(counts) %||% if (survey$largest < 20) "probably log-transformed (all are below 20)"
+  if (!is.null(kind)) {
+    .stop(
+      "The values of `x` are not counts: they look ", kind, ". Pass raw counts (see `assay` and `layer`), ",
+      "or set `assumeCounts = TRUE` if these are counts."
+    )
+  }
+}
+
+# A cell's smallest values were 1, 2, 3, ... before it was normalised. Whichever inverse brings back whole multiples of
+# the smallest, in nearly all cells, names the transform.
+.transformOf <- function(counts) {
+  cells <- unique(round(seq(1, ncol(counts), length.out = 200L)))
+  smallest <- lapply(cells, function(cell) {
+    values <- counts@x[seq.int(counts@p[cell] + 1, length.out = counts@p[cell + 1] - counts@p[cell])]
+    utils::head(sort(unique(values[values > 0])), 5L)
+  })
+  smallest <- smallest[lengths(smallest) >= 3L]
+  inverses <- list(
+    "normalised (scaled to a common depth)" = identity,
+    "log-normalised (natural log)" = expm1,
+    "log-normalised (log2)" = function(values) 2^values - 1
+  )
+  fits <- vapply(inverses, FUN.VALUE = NA, function(inverse) {
+    whole <- vapply(smallest, FUN.VALUE = NA, function(values) {
+      multiples <- inverse(values) / inverse(values[1L])
+      isTRUE(all(multiples < 1e9 & abs(multiples - round(multiples)) < 1e-3)) && !anyDuplicated(round(multiples))
+    })
+    length(whole) > 0L && mean(whole) >= 0.9
+  })
+  if (any(fits)) names(inverses)[fits][1L]
+}
+
+.checkGivenDepth <- function(input) {
+  if (!is.null(input$givenDepth) && sum(input$givenDepth) < sum(input$cellTotals) / 2) {
+    .stop(
+      "`depth` averages ", format(mean(input$givenDepth), digits = 3L), ", but the cells of `x` hold ",
+      format(mean(input$cellTotals), digits = 3L), " counts on average. Give each cell's total count, not a size factor."
+    )
+  }
+}
+
+# Each cell's depth, for work that cannot use a cell without one.
+.depthOf <- function(input) {
+  depth <- input$givenDepth %||% input$cellTotals
+  empty <- which(depth == 0)
+  if (length(empty) > 0L) {
+    .stop(
+      "`x` has ", .counted(length(empty), "cell"), " without any count: ", .listAt(empty, input$cells),
+      ". Remove them with `x <- x[, Matrix::colSums(", input$countsCode, ") > 0]`."
+    )
+  }
+  depth
+}
+
+# The cells of each block; one unnamed block if there are none.
+.cellsByBlock <- function(block, nCells) if (is.null(block)) list(seq_len(nCells)) else split(seq_len(nCells), block)

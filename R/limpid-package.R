@@ -1,0 +1,44 @@
+#' @keywords internal
+#' @useDynLib limpid, .registration = TRUE
+#' @importFrom methods as is new setClass setMethod
+#' @importFrom stats coef logLik
+"_PACKAGE"
+
+# ggplot2 supplies this pronoun; importing it would load ggplot2 with the package.
+utils::globalVariables(".data")
+
+#' Arguments that mean the same everywhere
+#'
+#' A per-cell argument is the name of a cell column of `x`, or a vector with one value for each cell. A vector whose
+#' names are the cells' is matched by name, and any other by position. Genes are given by name, by position or as a
+#' logical vector.
+#'
+#' @section Input:
+#' Genes are rows and cells are columns. A `dgCMatrix` is read in place; any other matrix, a numeric data frame or a
+#' table is first converted to one. Counts must be finite, from 0 to 2^32, with at most 2^31 - 1 non-zeros.
+#'
+#' Fractional counts (from ambient correction, say) are rounded up or down at random, with a warning. That keeps
+#' their expectation, where plain rounding would undo much of the correction. Values that look normalised or logged
+#' are refused. Genes without a count are kept; cells without a count are refused.
+#'
+#' @section Options:
+#' * `limpid.threads`: the default of `threads`, and the threads that read a lazy assay.
+#' * `limpid.maxDense`: the largest dense result, in bytes; 4e9 by default.
+#'
+#' @param x Raw UMI counts: a matrix (dense or sparse), a `SingleCellExperiment` or a `Seurat` object.
+#' @param assay The assay to read. For a `SingleCellExperiment` the default is `"counts"`, and the name of an
+#'   alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (`SCT`,
+#'   `integrated`), the assay that it came from.
+#' @param layer The layer of a Seurat assay; by default `"counts"`. Split layers are all read, and stay split.
+#' @param depth Per cell: its total count, for input whose genes were already selected. By default the column sums.
+#' @param block Per cell: a label. Cells of different blocks share no information.
+#' @param subsetRow The genes that the captures are estimated from. All genes are still fitted and denoised.
+#' @param assumeCounts Take the values as counts even if they look normalised or logged.
+#' @param seed A whole number. By default it is drawn from R's generator when one is needed, so [set.seed()] works.
+#'   On one type of CPU, a seed gives the same bits at any number of threads.
+#' @param threads By default `getOption("limpid.threads")`, or else the cores that the process may use: at most two
+#'   under package checks, and one inside a parallel worker.
+#' @param verbose `TRUE` shows notes and progress bars, and `FALSE` neither. By default notes are shown, bars only in
+#'   an interactive session, and nothing while knitting.
+#' @name limpid-arguments
+NULL

@@ -1,0 +1,90 @@
+# From a recipe to values: the tile function, and the dense and lazy matrices built on it.
+#
+# A recipe is plain data that, with the counts, fixes every value of a result: the method, its parameters lined up with
+# the input's genes and cells, the summary, the scale and the seed.
+
+.tile <- function(recipe, counts, genes, cells, session, dimnames = NULL) {
+  .native(
+    native_tile, session, "Denoising",
+    recipe = recipe, counts = counts, genes = as.integer(genes), cells = as.integer(cells), dimnames = dimnames
+  )
+}
+
+# Settles on "dense" or "lazy", and refuses what cannot be held, before any long work.
+.chooseOutput <- function(output, dim, holdsLazy = TRUE) {
+  .checkChoice(output, c("auto", "dense", "lazy"))
+  limit <- getOption("limpid.maxDense", 4e9)
+  if (!identical(limit, Inf)) .checkNumber(limit, 0, 2^53, "options(limpid.maxDense)")
+  bytes <- 8 * prod(dim)
+  if (output == "auto") output <- if (holdsLazy && bytes > min(5e8, limit)) "lazy" else "dense"
+  if (output == "lazy" && !holdsLazy) {
+    .stop("Seurat 4 cannot hold a lazy assay. Ask for a dense one, of some `genes` if need be, or upgrade to Seurat 5.")
+  }
+  if (output == "dense" && bytes > limit) {
+    .stop(
+      "A dense result of ", .counted(dim[1L], "gene"), " x ", .counted(dim[2L], "cell"), " takes ", .bytes(bytes),
+      ", above the limit of ", .bytes(limit), ". Ask for fewer `genes`", if (holdsLazy) " or for `output = \"lazy\"`",
+      ", or raise `options(limpid.maxDense)`."
+    )
+  }
+  output
+}
+
+.realize <- function(recipe, input, rows, output, session) {
+  dimnames <- if (!is.null(input$genes) || !is.null(input$cells)) list(input$genes[rows], input$cells)
+  if (output == "dense") {
+    return(.tile(recipe, input$counts, rows, seq_len(input$dim[2L]), session, dimnames))
+  }
+  DelayedArray(new(
+    "LimpidSeed",
+    formatVersion = .formatVersion, recipe = recipe, counts = input$counts, rows = rows, labels = dimnames
+  ))
+}
+
+#' Lazy results
+#'
+#' A lazy result is a `DelayedMatrix` that holds the sparse counts and the fitted parameters, and computes whichever
+#' values are read. It equals the dense result bit for bit, draws included, and takes almost no memory of its own.
+#'
+#' * Subsetting, `rowMeans()`, `%*%`, scater's and scran's functions and Seurat 5's plots work on it, and plots read only
+#'   their genes. For functions that need a plain matrix, such as `cor()`, use `as.matrix(values[genes, ])`.
+#' * It survives [saveRDS()], but the file then holds the counts twice, and **a subset still carries the counts of all
+#'   cells**. Reading the file needs limpid. Before sharing a subset, replace the assay with `as.matrix()` of it.
+#' * Reads use `getOption("limpid.threads")`, or else all cores.
+#'
+#' @param x The seed behind a lazy result.
+#' @param index A list of row and column indices; `NULL` stands for all.
+#' @return `extract_array()` gives a plain matrix of the values at `index`.
+#' @examples
+#' counts <- SingleCellExperiment::counts(mockCells(nCells = 200, nGenes = 300))
+#' lazy <- denoise(counts, "posterior", output = "lazy")
+#' as.matrix(lazy[1:3, 1:4])
+#' @importFrom DelayedArray DelayedArray extract_array type
+#' @name limpid-lazy
+#' @aliases LimpidSeed-class
+#' @exportClass LimpidSeed
+setClass("LimpidSeed", slots = c(formatVersion = "integer", recipe = "list", counts = "ANY", rows = "integer", labels = "ANY"))
+
+#' @rdname limpid-lazy
+#' @export
+setMethod("dim", "LimpidSeed", function(x) c(length(x@rows), x@counts@Dim[2L]))
+
+#' @rdname limpid-lazy
+#' @export
+setMethod("dimnames", "LimpidSeed", function(x) x@labels)
+
+#' @rdname limpid-lazy
+#' @export
+setMethod("type", "LimpidSeed", function(x) "double")
+
+#' @rdname limpid-lazy
+#' @export
+setMethod("extract_array", "LimpidSeed", function(x, index) {
+  genes <- if (is.null(index[[1L]])) x@rows else x@rows[index[[1L]]]
+  cells <- index[[2L]] %||% seq_len(x@counts@Dim[2L])
+  if (length(genes) == 0L || length(cells) == 0L) {
+    return(matrix(0, length(genes), length(cells)))
+  }
+  .checkFormat(x@formatVersion, "lazy assay")
+  .tile(x@recipe, x@counts, genes, cells, .session(verbose = FALSE))
+})

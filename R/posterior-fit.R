@@ -1,0 +1,200 @@
+#' Fit the Bayesian posterior denoiser
+#'
+#' Learns how each gene is expressed and how well each cell was captured. From these, Bayes' rule gives the
+#' distribution of every true count, which [denoise()] summarises.
+#'
+#' The true count of a gene is negative binomial, with `size = r` and `prob = p` as in [dnbinom()]. A cell keeps each
+#' molecule with probability `capture`. In gated models the count is then lost altogether with probability `gate`.
+#' The fit is the joint mode of the posterior, and is deterministic.
+#'
+#' The method shrinks each count towards its gene's mean, more so for weak genes and shallow cells. It does not look at
+#' similar cells, so it does not recover a marker in a cell that shows none. It assumes UMI counts.
+#'
+#' **Counts cannot tell how many molecules were missed.** Doubling all true counts and halving all captures explains
+#' them equally well, so the size of values on the `"molecules"` scale rests on `capture` and `totalMolecules`. The
+#' `"counts"` and `"log"` scales barely depend on either.
+#'
+#' @inheritParams limpid-arguments
+#' @param model `"nbvcp"` learns a capture for each cell, and `"nbdm"` takes it to be 1. `"zinbvcp"` and `"zinb"` add
+#'   a gate for each gene, which UMI counts rarely need.
+#' @param sharedP One `p` for all genes, as in SCRIBE's default model. That shrinks all genes alike and leaks markers
+#'   into cells that lack them, so by default each gene has its own, under a prior that is learned across genes.
+#' @param inference `"map"`, the joint mode.
+#' @param capture For models that have one. `"anchor"`: log-normal around the cell's depth over `totalMolecules`.
+#'   `"flat"`: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells, or
+#'   per cell.
+#' @param totalMolecules The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
+#'   3,000 in *E. coli*.
+#' @param keepEmpty Fit genes without a count too, as SCRIBE does; their prior then gives them a few molecules. By
+#'   default they take no part, get an `r` of 0, and stay zero.
+#' @return A fit; see [limpidPosterior] for its methods. It is plain data that survives [saveRDS()].
+#' @references The model is that of SCRIBE, by Razo-Mejia and Chure: <https://github.com/mrazomej/scribe>.
+#' @examples
+#' sce <- mockCells(nCells = 300, nGenes = 400)
+#' fit <- fitPosterior(sce)
+#' fit
+#' sce <- denoise(sce, fit)
+#' @export
+fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map", capture = "anchor",
+                         totalMolecules = 2e5, keepEmpty = FALSE, subsetRow = NULL, assay = NULL, layer = NULL,
+                         depth = NULL, block = NULL, assumeCounts = FALSE, seed = NULL, threads = NULL, verbose = NULL) {
+  .runFit("posterior", environment())
+}
+
+.posteriorDenoiser <- function() {
+  list(
+    export = fitPosterior,
+    fit = .fitPosterior,
+    check = .checkPosterior,
+    recipe = .posteriorRecipe,
+    summaries = c("mean", "mode", "sample", "variance"),
+    scales = c("log", "counts", "molecules")
+  )
+}
+
+.hasCapture <- function(settings) settings$model %in% c("nbvcp", "zinbvcp")
+
+.fitPosterior <- function(input, session, settings) {
+  settings <- .checkPosteriorSettings(settings, input)
+  depth <- .depthOf(input)
+  cellsByBlock <- .cellsByBlock(input$block, input$dim[2L])
+  .checkBlocksCanBeFitted(cellsByBlock, input, settings$subsetRow)
+  known <- if (!.hasCapture(settings)) 1 else if (is.numeric(settings$capture)) settings$capture
+  if (!is.null(known)) known <- rep_len(known, input$dim[2L])
+  anchors <- if (is.null(known)) .anchors(settings, depth)
+
+  fits <- lapply(cellsByBlock, function(cells) {
+    .native(
+      native_fit_posterior, session, "Fitting the posterior",
+      counts = input$counts, cells = cells, gated = startsWith(settings$model, "zinb"), sharedP = settings$sharedP,
+      keepEmpty = settings$keepEmpty, capture = known[cells], anchors = anchors[cells],
+      informsCapture = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L])
+    )
+  })
+  each <- function(field) unlist(lapply(fits, `[[`, field), use.names = FALSE)
+  if (!all(each("converged"))) {
+    .warn("The posterior fit stopped before it converged. Check that `x` holds raw UMI counts, or try a model without gates.")
+  }
+  .newFit(
+    "posterior", "limpidPosterior", input, settings,
+    blocks = lapply(fits, `[[`, "genes"), capture = each("capture")[order(unlist(cellsByBlock, use.names = FALSE))],
+    logLik = sum(each("logLik")), sweeps = max(each("sweeps")), converged = all(each("converged"))
+  )
+}
+
+.checkPosteriorSettings <- function(settings, input) {
+  checked <- list(
+    model = .checkChoice(settings$model, c("nbvcp", "nbdm", "zinbvcp", "zinb"), "model"),
+    sharedP = .checkFlag(settings$sharedP, "sharedP"),
+    inference = .checkChoice(settings$inference, "map", "inference"),
+    capture = .checkCaptureSetting(settings$capture, input),
+    totalMolecules = .checkNumber(settings$totalMolecules, 1, 1e12, "totalMolecules"),
+    keepEmpty = .checkFlag(settings$keepEmpty, "keepEmpty"),
+    subsetRow = if (!is.null(settings$subsetRow)) sort(unique(.resolveGenes(settings$subsetRow, input, "subsetRow")))
+  )
+  if (!.hasCapture(checked) && is.numeric(checked$capture) && any(checked$capture != 1)) {
+    .stop("Model ", .quote(checked$model), " takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or \"zinbvcp\".")
+  }
+  checked
+}
+
+.isCapture <- function(capture) capture >= 1e-12 & capture <= 1
+
+.checkCaptureSetting <- function(capture, input) {
+  if (is.character(capture) && (!isTRUE(capture %in% names(input$cellColumns)) || capture %in% c("anchor", "flat"))) {
+    if (!isTRUE(capture %in% c("anchor", "flat"))) .refuse("capture", "\"anchor\", \"flat\", a cell column or numbers", capture)
+    return(unname(capture))
+  }
+  if (is.numeric(capture) && length(capture) == 1L) capture <- rep(unname(capture), input$dim[2L])
+  .perCellNumbers(capture, input, .isCapture, "above 0 and at most 1", "capture")
+}
+
+.checkBlocksCanBeFitted <- function(cellsByBlock, input, subsetRow) {
+  tiny <- names(cellsByBlock)[lengths(cellsByBlock) < 2L]
+  if (length(tiny) > 0L) {
+    .stop("`block` has ", .counted(length(tiny), "level"), " with one cell: ", .listSome(tiny), ". Merge or remove them.")
+  }
+  totals <- .cellTotalsOver(input, subsetRow)
+  empty <- vapply(cellsByBlock, function(cells) sum(totals[cells]) == 0, NA)
+  if (any(empty)) {
+    .stop(
+      "The genes of ", if (is.null(subsetRow)) "`x`" else "`subsetRow`", " have no counts",
+      if (!is.null(input$block)) c(" in block ", .listSome(names(cellsByBlock)[empty])), ". Use genes that are expressed."
+    )
+  }
+}
+
+# Each cell's total over some rows; over all if `rows` is NULL.
+.cellTotalsOver <- function(input, rows) {
+  if (is.null(rows) || length(rows) == input$dim[1L]) {
+    return(input$cellTotals)
+  }
+  as.vector(Matrix::crossprod(input$counts, as.double(tabulate(rows, input$dim[1L]))))
+}
+
+# The centre of each cell's prior on its capture; NULL if that prior is flat.
+.anchors <- function(settings, depth) {
+  if (!identical(settings$capture, "anchor")) {
+    return(NULL)
+  }
+  anchors <- depth / settings$totalMolecules
+  if (any(anchors > 0.5)) {
+    .warn(
+      "The depth of ", .counted(sum(anchors > 0.5), "cell"), " (up to ", .number(round(max(depth))), ") is above half of ",
+      "`totalMolecules` (", .number(settings$totalMolecules), "). Raise `totalMolecules`, and check that these are UMI counts."
+    )
+  }
+  anchors
+}
+
+#' A posterior denoiser with known parameters
+#'
+#' Makes a fit from parameters that come from elsewhere, such as a simulation or SCRIBE. They are used as given, and
+#' never estimated again.
+#'
+#' Each argument is one value, or one for each gene or cell. It is matched by name, or else by position.
+#'
+#' @param r The genes' shapes, 0 or more.
+#' @param p The genes' probabilities, between 0 and 1, as in `dnbinom(prob = )`: the mean is `r*(1-p)/p`. SCRIBE's
+#'   code reports `1 - p`.
+#' @param capture The cells' capture probabilities, above 0 and at most 1.
+#' @param gate The genes' dropout probabilities, from 0 to 1, or `NULL` for none.
+#' @return A fit for [denoise()]; see [limpidPosterior].
+#' @examples
+#' counts <- matrix(c(0, 1, 5, 0, 2, 9), nrow = 3)
+#' fit <- knownPosterior(r = c(0.5, 1, 4), p = 0.05, capture = c(0.1, 0.2))
+#' denoise(counts, fit, scale = "molecules")
+#' @export
+knownPosterior <- function(r, p, capture = 1, gate = NULL) {
+  given <- list(r = r, p = p, capture = capture, gate = gate)
+  for (argument in names(given)[vapply(given, NCOL, 1L) > 1L]) .refuse(argument, "a vector", given[[argument]])
+  p <- .checkValues(p, function(p) p >= 1e-30 & p < 1, "above 0 and below 1", "p")
+  genes <- list(
+    shape = .checkValues(r, function(r) r >= 0 & r <= 1e30, "from 0 to 1e30", "r"),
+    odds = (1 - p) / p,
+    gate = if (!is.null(gate)) .checkValues(gate, function(gate) gate >= 0 & gate <= 1, "from 0 to 1", "gate")
+  )
+  perGene <- genes[lengths(genes) > 1L]
+  if (length(unique(lengths(perGene))) > 1L) {
+    .stop("`r`, `p` and `gate` must each have one value or one for each gene, not ", .listSome(lengths(perGene)), ".")
+  }
+  .newFit(
+    "posterior", "limpidPosterior", NULL, list(model = if (is.null(gate)) "nbvcp" else "zinbvcp", sharedP = length(p) == 1L),
+    blocks = list(genes), capture = .checkValues(capture, .isCapture, "above 0 and at most 1", "capture")
+  )
+}
+
+.checkPosterior <- function(fit) {
+  inRange <- function(values, size, most) {
+    is.double(values) && length(values) > 0L && (is.null(size) || length(values) == size) &&
+      isTRUE(min(values) >= 0 && max(values) <= most)
+  }
+  size <- fit$data$dim
+  soundGenes <- function(genes) {
+    is.list(genes) && inRange(genes$shape, size[1L], 1e30) && inRange(genes$odds, size[1L], 1e30) &&
+      (is.null(genes$gate) || inRange(genes$gate, size[1L], 1))
+  }
+  sound <- .isString(fit$settings$model) && length(fit$blocks) == max(nlevels(fit$data$block), 1L) &&
+    all(vapply(fit$blocks, soundGenes, NA)) && inRange(fit$capture, size[2L], 1)
+  if (!sound) .stopDamaged("its parameters are missing, out of range or of the wrong length")
+}

@@ -1,0 +1,88 @@
+# How a call runs: its threads, its seed, its messages, and the one door to Rust.
+
+.session <- function(threads = NULL, verbose = NULL, seed = NULL) {
+  if (!is.null(verbose)) .checkFlag(verbose)
+  if (!is.null(seed)) seed <- .checkWhole(seed, -.Machine$integer.max)
+  notes <- if (is.null(verbose)) !isTRUE(getOption("knitr.in.progress")) else verbose
+  list(
+    threads = if (is.null(threads)) .defaultThreads() else .checkWhole(threads, 1L, 1024L),
+    notes = notes,
+    bars = isTRUE(verbose) || (notes && interactive()),
+    # Drawn on first use, so that a call without randomness leaves R's generator alone.
+    seed = function() {
+      if (is.null(seed)) seed <<- sample.int(.Machine$integer.max, 1L)
+      seed
+    }
+  )
+}
+
+.defaultThreads <- function() {
+  option <- getOption("limpid.threads")
+  if (!is.null(option)) {
+    return(.checkWhole(option, 1L, 1024L, "options(limpid.threads)"))
+  }
+  underCheck <- !tolower(Sys.getenv("_R_CHECK_LIMIT_CORES_")) %in% c("", "false") ||
+    nzchar(Sys.getenv("_R_CHECK_PACKAGE_NAME_"))
+  min(native_cores(), if (.insideWorker()) 1L else if (underCheck) 2L else Inf)
+}
+
+# Workers have no public marker. A forked one knows what it is, and the others run below a known loop.
+.insideWorker <- function() {
+  internal <- function(package, name) if (isNamespaceLoaded(package)) get0(name, asNamespace(package), inherits = FALSE)
+  isChild <- internal("parallel", "isChild")
+  if (!is.null(isChild) && isChild()) {
+    return(TRUE)
+  }
+  loops <- c(internal("parallel", "workLoop"), internal("BiocParallel", ".bpworker_impl"))
+  running <- lapply(seq_len(sys.nframe()), sys.function)
+  any(vapply(loops, function(loop) any(vapply(running, identical, NA, loop)), NA))
+}
+
+# Calls a native routine with the named arguments in `...`. Rust polls from its wait loop, and returns failures as
+# values, so that interrupts and errors are raised here, after its threads have ended.
+.native <- function(routine, session, task, ...) {
+  caught <- NULL
+  bar <- NULL
+  frame <- environment()
+  started <- Sys.time()
+  poll <- function(done) {
+    keep <- function(condition) {
+      caught <<- condition
+      FALSE
+    }
+    tryCatch(interrupt = keep, error = keep, {
+      # Sleeping is where R looks for interrupts and time limits.
+      Sys.sleep(0)
+      if (session$bars && difftime(Sys.time(), started, units = "secs") > 0.5) {
+        if (is.null(bar)) bar <<- cli::cli_progress_bar(task, total = 1000, .envir = frame)
+        cli::cli_progress_update(id = bar, set = min(floor(1000 * done), 999), force = TRUE)
+      }
+      TRUE
+    })
+  }
+  reply <- routine(list(..., threads = session$threads, poll = poll))
+  if (is.null(reply$failure)) reply$value else .raise(reply$failure, reply$detail, caught)
+}
+
+.raise <- function(failure, detail, caught) {
+  switch(failure,
+    interrupted = .interrupt(caught),
+    malformed = .stopMalformed(c(
+      "its slots are inconsistent, or its row indices unsorted or out of range",
+      if (!is.null(detail)) c(", first in cell ", .number(detail))
+    )),
+    invalid = .stopDamaged(detail),
+    memory = .stop(
+      "There is no memory for a result of ", .bytes(detail), ". Ask for `output = \"lazy\"`, or for fewer `genes`."
+    ),
+    threads = .stop("The threads could not be started (", detail, "). Lower `threads`."),
+    .stop("This is a bug in limpid; please report it with the input that caused it. Details: ", detail)
+  )
+}
+
+# Does what R would have done, had the interrupt or the error not been held back.
+.interrupt <- function(caught) {
+  if (inherits(caught, "error")) stop(caught)
+  signalCondition(structure(list(), class = c("interrupt", "condition")))
+  invokeRestart("abort")
+}

@@ -1,0 +1,89 @@
+# Every kind of matrix, as a dgCMatrix.
+
+.asSparse <- function(x) {
+  if (is(x, "dgCMatrix")) {
+    return(x)
+  }
+  if (is(x, "DelayedArray") && length(dim(x)) == 2L) {
+    return(.readByBlocks(x))
+  }
+  if (is.data.frame(x) || is(x, "DataFrame")) x <- .frameAsMatrix(x)
+  if (inherits(x, "SparseArray") && length(dim(x)) == 2L) x <- as(x, "CsparseMatrix")
+  if (is.table(x)) x <- unclass(x)
+  .checkNumericMatrix(x)
+  # Converting trusts the slots, so an edited matrix could crash it.
+  if (isS4(x)) .checkSlots(x)
+  # Going through "generalMatrix" first keeps a square matrix from being taken as symmetric.
+  as(as(as(x, "generalMatrix"), "CsparseMatrix"), "dMatrix")
+}
+
+.checkNumericMatrix <- function(x) {
+  if (is(x, "dMatrix") || (is.matrix(x) && is.numeric(x))) {
+    return(invisible())
+  }
+  if (is(x, "Matrix") || is.matrix(x)) {
+    kind <- if (is.matrix(x)) typeof(x) else "logical or pattern"
+    .stop("`x` is a ", kind, " matrix. Pass numeric counts, with genes in rows and cells in columns.")
+  }
+  .refuse("x", "a numeric matrix, a SingleCellExperiment or a Seurat object", x)
+}
+
+.checkSlots <- function(x) {
+  tryCatch(methods::validObject(x), error = function(error) .stopMalformed(conditionMessage(error)))
+}
+
+.stopMalformed <- function(reason) {
+  .stop(
+    "The matrix in `x` is malformed: ", reason, ". That comes from editing its slots; ",
+    "build it again, with Matrix::sparseMatrix() if it is sparse."
+  )
+}
+
+.frameAsMatrix <- function(x) {
+  other <- names(x)[!vapply(x, is.numeric, NA)]
+  if (length(other) > 0L) {
+    .stop(
+      "`x` has ", .counted(length(other), "column"), " that are not numeric: ", .listSome(other),
+      ". Move gene names to the row names, and drop other such columns."
+    )
+  }
+  if (any(dim(x) == 0L)) matrix(0, nrow(x), ncol(x)) else as.matrix(as.data.frame(x, optional = TRUE))
+}
+
+.readByBlocks <- function(x) {
+  if (any(dim(x) == 0L)) {
+    return(.emptySparse(dim(x)))
+  }
+  grid <- DelayedArray::colAutoGrid(x)
+  blocks <- lapply(seq_along(grid), function(index) {
+    .asSparse(DelayedArray::read_block(x, grid[[index]], as.sparse = FALSE))
+  })
+  .bindColumns(blocks)
+}
+
+.emptySparse <- function(dim, dimnames = list(NULL, NULL)) {
+  Matrix::sparseMatrix(integer(), integer(), x = double(), dims = dim, dimnames = dimnames)
+}
+
+# Skips the validity check, which would read every entry.
+.sparseFromSlots <- function(i, p, x, nGenes) {
+  matrix <- .emptySparse(c(nGenes, length(p) - 1L))
+  matrix@i <- i
+  matrix@p <- p
+  matrix@x <- x
+  matrix
+}
+
+# Binds in one step: cbind() would copy the growing result once for each part.
+.bindColumns <- function(parts) {
+  lengths <- unlist(lapply(parts, function(part) diff(part@p)), use.names = FALSE)
+  .checkNonZeros(sum(as.double(lengths)), "`x` has")
+  slots <- function(name) unlist(lapply(parts, methods::slot, name), use.names = FALSE)
+  .sparseFromSlots(slots("i"), c(0L, cumsum(lengths)), slots("x"), nrow(parts[[1L]]))
+}
+
+.checkNonZeros <- function(count, subject) {
+  if (count > .Machine$integer.max) {
+    .stop(subject, " ", .number(round(count)), " non-zero values; the limit is 2^31 - 1. Use fewer cells.")
+  }
+}

@@ -1,0 +1,60 @@
+//! Runs core work on a pool of its own while R's thread stays responsive.
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use extendr_api::prelude::*;
+use limpid_core::{Error, Monitor, Progress};
+use rayon::{ThreadBuilder, ThreadPoolBuilder};
+
+use crate::read::Fields;
+use crate::reply::{Failure, Outcome};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Runs `work` on `call$threads` threads. Meanwhile it calls `call$poll(share done)`, which shows
+/// progress and returns `FALSE` to stop.
+///
+/// The pool ends with the call: a global one would hang in a forked child of R.
+pub fn run<T: Send>(
+    call: &Fields,
+    work: impl FnOnce(Progress<'_>) -> limpid_core::Result<T> + Send,
+) -> Outcome<T> {
+    let (poll, monitor) = (call.function("poll")?, &Monitor::default());
+    let (sender, receiver) = channel();
+    let wait = move || loop {
+        match receiver.recv_timeout(POLL_INTERVAL) {
+            Ok(result) => return result,
+            // The work panicked, and the scope is about to pass that on.
+            Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
+            // extendr evaluates at R's top level, so no condition can jump across this frame.
+            Err(RecvTimeoutError::Timeout) => {
+                if poll.call(pairlist!(monitor.done())).ok().and_then(|go_on| go_on.as_bool())
+                    != Some(true)
+                {
+                    monitor.stop();
+                    return Err(Error::Interrupted);
+                }
+            }
+        }
+    };
+    let builder = ThreadPoolBuilder::new().num_threads(call.size("threads")?);
+    let result = builder.build_scoped(ThreadBuilder::run, |pool| {
+        pool.in_place_scope(|scope| {
+            scope.spawn(move |_| drop(sender.send(work(monitor.progress()))));
+            wait()
+        })
+    });
+    Ok(result.map_err(|error| Failure::Threads(error.to_string()))??)
+}
+
+// The cores that this process may use, given its affinity and its cgroup.
+#[extendr]
+fn native_cores() -> i32 {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32)
+}
+
+extendr_module! {
+    mod session;
+    fn native_cores;
+}

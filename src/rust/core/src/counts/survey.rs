@@ -1,0 +1,155 @@
+//! The first pass over any input: is its structure sound, and what kind of values does it hold?
+
+use super::{Counts, Entries, scan};
+use crate::random::mix;
+use crate::{Error, Progress, Result};
+
+/// A value this near to a whole number is that number, off by some other program's rounding.
+pub(super) const WHOLE_TOLERANCE: f64 = 1e-6;
+
+/// How many entries are of one kind, and where the first one is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub count: u64,
+    /// (gene, cell)
+    pub first: Option<(usize, usize)>,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.first = self.first.or(other.first);
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Survey {
+    pub cell_totals: Vec<f64>,
+    /// Of the dimensions and the non-zero entries. It is stored in fits, so it must never change.
+    pub checksum: u64,
+    pub non_zeros: u64,
+    pub largest: f64,
+    pub not_finite: Tally,
+    pub negative: Tally,
+    /// Not whole, even allowing for rounding.
+    pub fractional: Tally,
+    /// Nearly whole, but not exactly.
+    pub nearly_whole: Tally,
+}
+
+#[derive(Clone, Copy, Default)]
+struct CellSurvey {
+    well_formed: bool,
+    total: f64,
+    hash: u64,
+    non_zeros: u64,
+    largest: f64,
+    /// Not finite, negative, fractional, nearly whole.
+    oddities: [Tally; 4],
+}
+
+/// Checks the structure that every other reader of `counts` relies on, and describes the values.
+pub fn survey(counts: &dyn Counts, progress: Progress<'_>) -> Result<Survey> {
+    let mut cells = vec![CellSurvey::default(); counts.n_cells()];
+    scan::by_cell(counts, &mut cells, progress, |cell, entries, row| {
+        row[0] = survey_cell(cell, entries, counts.n_genes());
+    })?;
+    if let Some(cell) = cells.iter().position(|cell| !cell.well_formed) {
+        return Err(Error::Malformed { cell: Some(cell) });
+    }
+    let mut all = Survey { checksum: mix(counts.n_genes() as u64), ..Survey::default() };
+    for cell in cells {
+        all.cell_totals.push(cell.total);
+        all.checksum = mix(all.checksum.wrapping_add(cell.hash));
+        all.non_zeros += cell.non_zeros;
+        all.largest = all.largest.max(cell.largest);
+        let tallies =
+            [&mut all.not_finite, &mut all.negative, &mut all.fractional, &mut all.nearly_whole];
+        tallies.into_iter().zip(cell.oddities).for_each(|(tally, found)| tally.add(found));
+    }
+    Ok(all)
+}
+
+fn survey_cell(cell: usize, entries: Entries<'_>, n_genes: usize) -> CellSurvey {
+    let rising = entries.genes.windows(2).fold(true, |rising, pair| rising & (pair[0] < pair[1]));
+    let well_formed = rising && entries.genes.last().is_none_or(|&gene| (gene as usize) < n_genes);
+    let mut found = CellSurvey { well_formed, ..CellSurvey::default() };
+    for (gene, value) in entries.iter().filter(|&(_, value)| value != 0.0) {
+        found.total += value;
+        found.hash = found.hash.wrapping_add(mix(value.to_bits() ^ gene as u64));
+        found.non_zeros += 1;
+        if value > found.largest {
+            found.largest = value;
+        }
+        // Adding 2^52 drops any fraction, so this passes just the plain counts.
+        const NO_FRACTION: f64 = (1u64 << 52) as f64;
+        if !(value > 0.0 && value < NO_FRACTION && (value + NO_FRACTION) - NO_FRACTION == value) {
+            note_oddity(&mut found.oddities, value, (gene, cell));
+        }
+    }
+    found
+}
+
+#[cold]
+fn note_oddity(oddities: &mut [Tally; 4], value: f64, position: (usize, usize)) {
+    let off = (value - value.round()).abs();
+    let kinds = [
+        !value.is_finite(),
+        value < 0.0,
+        off > WHOLE_TOLERANCE,
+        off > 0.0 && off <= WHOLE_TOLERANCE,
+    ];
+    for (tally, _) in oddities.iter_mut().zip(kinds).filter(|&(_, applies)| applies) {
+        tally.add(Tally { count: 1, first: Some(position) });
+    }
+}
+
+/// The sum of each gene over all cells.
+pub fn gene_totals(counts: &dyn Counts, progress: Progress<'_>) -> Result<Vec<f64>> {
+    let mut totals = vec![0.0; counts.n_genes()];
+    scan::by_gene(counts, &mut totals, progress, |_, entries, first_gene, totals| {
+        entries.iter().for_each(|(gene, value)| totals[gene - first_gene] += value);
+    })?;
+    Ok(totals)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Monitor;
+    use crate::counts::Csc;
+
+    fn of(offsets: &[u32], genes: &[u32], values: &[f64]) -> Result<Survey> {
+        survey(&Csc::new(3, offsets, genes, values)?, Monitor::default().progress())
+    }
+
+    #[test]
+    fn odd_values_are_counted_and_located() {
+        let values = [1.0, 2.5, -3.0, f64::NAN, 4.0 + 1e-9, f64::INFINITY];
+        let found = of(&[0, 3, 6], &[0, 1, 2, 0, 1, 2], &values).unwrap();
+        assert_eq!(found.not_finite, Tally { count: 2, first: Some((0, 1)) });
+        assert_eq!(found.negative, Tally { count: 1, first: Some((2, 0)) });
+        assert_eq!(found.fractional, Tally { count: 1, first: Some((1, 0)) });
+        assert_eq!(found.nearly_whole, Tally { count: 1, first: Some((1, 1)) });
+    }
+
+    #[test]
+    fn unsorted_repeated_and_stray_genes_are_errors() {
+        for genes in [[0, 2, 1], [0, 1, 1], [0, 1, 3], [0, 1, u32::MAX]] {
+            assert_eq!(of(&[0, 1, 3], &genes, &[1.0; 3]), Err(Error::Malformed { cell: Some(1) }));
+        }
+    }
+
+    #[test]
+    fn the_checksum_sees_every_change_but_not_stored_zeros() {
+        let plain = of(&[0, 2, 3], &[0, 2, 1], &[1.0, 2.0, 3.0]).unwrap();
+        assert_eq!(of(&[0, 3, 4], &[0, 1, 2, 1], &[1.0, 0.0, 2.0, 3.0]).unwrap(), plain);
+        let changed = [
+            of(&[0, 2, 3], &[0, 2, 1], &[2.0, 1.0, 3.0]),
+            of(&[0, 2, 3], &[0, 1, 1], &[1.0, 2.0, 3.0]),
+            of(&[0, 1, 3], &[1, 0, 2], &[3.0, 1.0, 2.0]),
+            of(&[0, 2, 3, 3], &[0, 2, 1], &[1.0, 2.0, 3.0]),
+        ];
+        assert!(changed.into_iter().all(|other| other.unwrap().checksum != plain.checksum));
+    }
+}

@@ -1,0 +1,34 @@
+//! What can go wrong in the core. Errors carry indices; the caller knows the names.
+
+use std::fmt;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Error {
+    /// The caller asked the work to stop.
+    Interrupted,
+    /// The sparse structure is broken, at `cell` if the fault lies in one.
+    Malformed { cell: Option<usize> },
+    /// The named input is missing, or does not agree with the others.
+    Invalid(&'static str),
+}
+
+impl Error {
+    /// Passes if `holds`; otherwise blames the input called `what`.
+    pub fn unless(holds: bool, what: &'static str) -> Result<()> {
+        if holds { Ok(()) } else { Err(Self::Invalid(what)) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Interrupted => f.write_str("interrupted"),
+            Self::Malformed { .. } => f.write_str("the sparse matrix is malformed"),
+            Self::Invalid(what) => write!(f, "`{what}` is missing or has the wrong type or size"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,19 @@
+//! The algorithms of limpid. Nothing here knows R, prints, or keeps global state.
+//!
+//! Matrices are genes x cells, stored cell after cell, and indices count from zero. Parallel work
+//! runs on the current rayon pool, and no result depends on the size of that pool.
+
+pub mod counts;
+mod error;
+pub mod mock;
+mod newton;
+pub mod output;
+pub mod posterior;
+mod progress;
+pub mod random;
+mod simd;
+#[cfg(test)]
+mod testing;
+
+pub use error::{Error, Result};
+pub use progress::{Monitor, Progress};

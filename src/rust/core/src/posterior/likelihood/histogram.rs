@@ -1,0 +1,122 @@
+//! How often each gene has each count: all that the likelihood's gamma functions depend on.
+
+use std::collections::BTreeMap;
+
+use statrs::function::factorial::ln_factorial;
+
+use crate::counts::{Counts, scan};
+use crate::simd::{Lanes, MAX_LANES, Simd, strides};
+use crate::{Progress, Result};
+
+/// Up to this count Γ(r + u) / Γ(r) is multiplied out. From here on Stirling's series is exact to
+/// double precision for any r.
+const SMALL: usize = 16;
+
+const STEPS: [f64; SMALL] = {
+    let mut steps = [0.0; SMALL];
+    let mut step = 0;
+    while step < SMALL {
+        steps[step] = step as f64;
+        step += 1;
+    }
+    steps
+};
+
+/// The corrections to Stirling's formula for ln Γ, digamma and trigamma, as series in 1 / x^2.
+const LN_GAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0];
+const DIGAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0];
+const TRIGAMMA: [f64; 4] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0];
+
+#[derive(Debug, Clone)]
+pub struct Histogram {
+    pub gene: usize,
+    /// The sum of the gene's counts.
+    pub total: f64,
+    /// The sum of ln(u!).
+    pub ln_factorials: f64,
+    /// The number of cells whose count exceeds 0, 1, 2, ..., until there is none or `SMALL` is met.
+    exceeding: Vec<f64>,
+    /// The distinct counts above `SMALL` and their numbers of cells, then `SMALL` itself with minus
+    /// the sum of those, so that one loop gives every ln Γ(r + u) - ln Γ(r + SMALL).
+    large: Vec<f64>,
+    large_cells: Vec<f64>,
+}
+
+/// The histograms of the genes that `wanted(gene, is_empty)` picks. Counts must be whole.
+pub fn histograms(
+    counts: &dyn Counts,
+    wanted: impl Fn(usize, bool) -> bool,
+    progress: Progress<'_>,
+) -> Result<Vec<Histogram>> {
+    #[derive(Clone, Default)]
+    struct Bins {
+        small: [u32; SMALL + 1],
+        large: BTreeMap<u64, u32>,
+    }
+    let mut bins = vec![Bins::default(); counts.n_genes()];
+    scan::by_gene(counts, &mut bins, progress, |_, entries, first_gene, bins| {
+        for (gene, value) in entries.iter() {
+            let bins = &mut bins[gene - first_gene];
+            match bins.small.get_mut(value as u32 as usize) {
+                Some(cells) => *cells += 1,
+                None => *bins.large.entry(value as u64).or_default() += 1,
+            }
+        }
+    })?;
+    let is_empty =
+        |bins: &Bins| bins.large.is_empty() && bins.small[1..].iter().all(|&cells| cells == 0);
+    let picked = bins.iter().enumerate().filter(|(gene, bins)| wanted(*gene, is_empty(bins)));
+    Ok(picked.map(|(gene, bins)| Histogram::new(gene, &bins.small, &bins.large)).collect())
+}
+
+impl Histogram {
+    fn new(gene: usize, small: &[u32; SMALL + 1], large: &BTreeMap<u64, u32>) -> Self {
+        let (mut total, mut ln_factorials, mut cells_left) = (0.0, 0.0, 0.0);
+        let seen =
+            (0..).zip(small).skip(1).chain(large.iter().map(|(&count, cells)| (count, cells)));
+        for (count, cells) in seen.filter(|&(_, &cells)| cells > 0) {
+            let cells = f64::from(*cells);
+            total += cells * count as f64;
+            ln_factorials += if count > 1 { cells * ln_factorial(count) } else { 0.0 };
+            cells_left += cells;
+        }
+        let mut exceeding = Vec::with_capacity(MAX_LANES);
+        for &cells in &small[1..] {
+            if cells_left > 0.0 {
+                exceeding.push(cells_left);
+            }
+            cells_left -= f64::from(cells);
+        }
+        let (mut large, mut large_cells): (Vec<f64>, Vec<f64>) =
+            large.iter().map(|(&count, &cells)| (count as f64, f64::from(cells))).unzip();
+        if !large.is_empty() {
+            large.push(SMALL as f64);
+            large_cells.push(-cells_left);
+        }
+        Self { gene, total, ln_factorials, exceeding, large, large_cells }
+    }
+
+    /// The sum over cells of ln Γ(r + u) - ln Γ(r), and its first two derivatives in r.
+    #[inline(always)]
+    pub fn rising_factorials<S: Simd>(&self, simd: S, shape: f64) -> [f64; 3] {
+        let [mut value, mut first, mut second] = [Lanes::splat(simd, 0.0); 3];
+        for at in strides::<S>(self.exceeding.len()) {
+            let (cells, x) =
+                (Lanes::load(simd, &self.exceeding, at), Lanes::load(simd, &STEPS, at) + shape);
+            let inverse = 1.0 / x;
+            value += cells * x.ln();
+            first += cells * inverse;
+            second += -cells * inverse * inverse;
+        }
+        for at in strides::<S>(self.large.len()) {
+            let cells = Lanes::load(simd, &self.large_cells, at);
+            let x = Lanes::load(simd, &self.large, at).max(SMALL as f64) + shape;
+            let (ln, inverse) = (x.ln(), 1.0 / x);
+            let square = inverse * inverse;
+            value += cells * ((x - 0.5) * ln - x + inverse * square.polynomial(&LN_GAMMA));
+            first += cells * (ln - inverse * 0.5 - square * square.polynomial(&DIGAMMA));
+            second += cells * (inverse + square * (inverse * square.polynomial(&TRIGAMMA) + 0.5));
+        }
+        [value.sum(), first.sum(), second.sum()]
+    }
+}
