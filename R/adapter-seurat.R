@@ -68,8 +68,8 @@
     return(default)
   }
   models <- attr(x[[default]], "SCTModel.list")
-  origins <- c(results[[default]]$source, unlist(lapply(models, attr, "umi.assay")), attr(x[[default]], "assay.orig"), "RNA")
-  origin <- Find(isRaw, unname(origins))
+  origins <- c(results[[default]]$source, lapply(models, attr, "umi.assay"), attr(x[[default]], "assay.orig"), "RNA")
+  origin <- Find(isRaw, Filter(.isString, origins))
   if (is.null(origin)) {
     .stop(
       "The default assay of `x`, ", .quote(default), ", holds no raw counts, and none were found behind it (assays: ",

@@ -13,8 +13,7 @@
   .checkNumericMatrix(x)
   # Converting trusts the slots, so an edited matrix could crash it.
   if (isS4(x)) .checkSlots(x)
-  # Going through "generalMatrix" first keeps a square matrix from being taken as symmetric.
-  as(as(as(x, "generalMatrix"), "CsparseMatrix"), "dMatrix")
+  as(as(as(x, "CsparseMatrix"), "generalMatrix"), "dMatrix")
 }
 
 .checkNumericMatrix <- function(x) {

@@ -2,7 +2,6 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::{CellSubset, Counts};
-use limpid_core::output::GeneSelection;
 use limpid_core::posterior::{
     Capture, CapturePrior, FitOptions, Genes, Posterior, Quantity, Request, Summary,
     estimate_capture, fit, log_likelihood,
@@ -96,11 +95,7 @@ fn read_summary(recipe: &Fields, name: &'static str) -> Result<Summary> {
     }
 }
 
-pub fn denoiser<'a>(
-    recipe: &'a Fields,
-    counts: &'a dyn Counts,
-    selection: &'a GeneSelection,
-) -> Result<Posterior<'a>> {
+pub fn denoiser<'a>(recipe: &'a Fields, counts: &'a dyn Counts) -> Result<Posterior<'a>> {
     let blocks: Vec<Genes> =
         recipe.nested("blocks")?.each().map(|genes| read_genes(&genes)).collect::<Result<_>>()?;
     let request = Request {
@@ -114,14 +109,8 @@ pub fn denoiser<'a>(
         seed: recipe.optional("seed", Fields::seed)?.unwrap_or_default(),
         draw: recipe.size("draw")?,
     };
-    Posterior::new(
-        counts,
-        selection,
-        &blocks,
-        recipe.optional("blockOf", Fields::codes)?,
-        recipe.reals("capture")?,
-        request,
-    )
+    let block_of = recipe.optional("blockOf", Fields::codes)?;
+    Ok(Posterior { counts, blocks, block_of, capture: recipe.reals("capture")?, request })
 }
 
 extendr_module! {

@@ -2,48 +2,48 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
-use limpid_core::mock::Truth;
-use limpid_core::output::{Denoiser, GeneSelection, Scale, write_tile};
+use limpid_core::output::{Denoiser, Scale, write_tile};
 use limpid_core::{Error, Result};
 
 use crate::allocate::Buffer;
 use crate::read::Fields;
-use crate::reply::reply;
+use crate::reply::{Outcome, reply};
 use crate::session::run;
 use crate::{mock, posterior};
-
-fn denoiser<'a>(
-    recipe: &'a Fields,
-    counts: &'a dyn Counts,
-    selection: &'a GeneSelection,
-) -> Result<Box<dyn Denoiser + 'a>> {
-    Ok(match recipe.text("method")? {
-        "posterior" => Box::new(posterior::denoiser(recipe, counts, selection)?),
-        "truth" => {
-            Box::new(Truth { expression: mock::read_expression(recipe)?, genes: selection.genes() })
-        }
-        _ => return Err(Error::Invalid("method")),
-    })
-}
 
 #[extendr]
 fn native_tile(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
-        let (recipe, counts, cells) =
-            (call.nested("recipe")?, call.counts("counts")?, call.indices("cells")?);
-        Error::unless(cells.iter().all(|&cell| cell < counts.n_cells()), "cells")?;
-        let selection = GeneSelection::new(call.indices("genes")?, counts.n_genes())?;
-        let denoiser = denoiser(&recipe, &counts, &selection)?;
-        let scale = match recipe.optional("logBase", Fields::number)? {
-            Some(base) => Scale::Log { base, size_factors: recipe.reals("sizeFactors")? },
-            None => Scale::Linear,
-        };
-        let mut tile = Buffer::reals(selection.genes().len() * cells.len())?;
-        let (denoiser, values) = (&*denoiser, tile.as_reals());
-        run(&call, |progress| write_tile(denoiser, scale, &cells, values, progress))?;
-        tile.into_matrix(selection.genes().len(), cells.len(), call.find("dimnames"))
+        let (recipe, counts) = (call.nested("recipe")?, call.counts("counts")?);
+        let write = |denoiser: &dyn Denoiser| tile(&call, &recipe, &counts, denoiser);
+        match recipe.text("method")? {
+            "posterior" => write(&posterior::denoiser(&recipe, &counts)?),
+            "truth" => write(&mock::read_expression(&recipe)?),
+            _ => Err(Error::Invalid("method").into()),
+        }
     })
+}
+
+fn tile(
+    call: &Fields,
+    recipe: &Fields,
+    counts: &dyn Counts,
+    denoiser: &dyn Denoiser,
+) -> Outcome<Robj> {
+    let within = |name: &'static str, len: usize| -> Result<Vec<usize>> {
+        let indices = call.indices(name)?;
+        Error::unless(indices.iter().all(|&index| index < len), name).map(|()| indices)
+    };
+    let (genes, cells) = (within("genes", counts.n_genes())?, within("cells", counts.n_cells())?);
+    let scale = match recipe.optional("logBase", Fields::number)? {
+        Some(base) => Scale::Log { base, size_factors: recipe.reals("sizeFactors")? },
+        None => Scale::Linear,
+    };
+    let mut tile = Buffer::reals(genes.len() * cells.len())?;
+    let values = tile.as_reals();
+    run(call, |progress| write_tile(denoiser, scale, &genes, &cells, values, progress))?;
+    tile.into_matrix(genes.len(), cells.len(), call.find("dimnames"))
 }
 
 extendr_module! {

@@ -8,4 +8,4 @@ mod population;
 mod truth;
 
 pub use population::{MockOptions, Population, draw_population};
-pub use truth::{Expression, Truth};
+pub use truth::Expression;

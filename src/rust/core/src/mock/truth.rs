@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Gamma};
 
 use super::population::stretch;
-use crate::output::Denoiser;
+use crate::output::{Denoiser, Filler, GeneSelection};
 use crate::random::{Key, Purpose};
 use crate::{Error, Progress, Result};
 
@@ -131,18 +131,23 @@ impl<'a> Expression<'a> {
     }
 }
 
-/// The perfect denoiser: the expected counts of some genes.
-pub struct Truth<'a> {
-    pub expression: Expression<'a>,
-    pub genes: &'a [usize],
-}
-
-impl Denoiser for Truth<'_> {
-    fn fill(&self, cells: &[usize], tile: &mut [f64]) -> Result<()> {
-        for (&cell, column) in cells.iter().zip(tile.chunks_mut(self.genes.len())) {
-            let cell = self.expression.cell(cell)?;
-            column.iter_mut().zip(self.genes).for_each(|(value, &gene)| *value = cell.rate(gene).0);
-        }
-        Ok(())
+/// The perfect denoiser: it gives the expected counts.
+impl Denoiser for Expression<'_> {
+    fn prepare<'s>(
+        &'s self,
+        genes: &'s GeneSelection,
+        _: &[usize],
+        _: Progress<'_>,
+    ) -> Result<Filler<'s>> {
+        Ok(Box::new(|cells, columns| {
+            for (&cell, column) in cells.iter().zip(columns) {
+                let cell = self.cell(cell)?;
+                column
+                    .iter_mut()
+                    .zip(genes.genes())
+                    .for_each(|(value, &gene)| *value = cell.rate(gene).0);
+            }
+            Ok(())
+        }))
     }
 }

@@ -9,12 +9,24 @@ pub use selection::GeneSelection;
 use crate::simd::{Arch, Lanes, Simd, strides};
 use crate::{Error, Progress, Result};
 
-/// A fitted method, set up to give values for one [`GeneSelection`].
+/// A fitted method with its counts. A value must not depend on which others are asked for.
 pub trait Denoiser: Sync {
-    /// Writes every value of `tile`, one cell's genes after another, on a linear scale. A value must
-    /// not depend on which other genes and cells are asked for.
-    fn fill(&self, cells: &[usize], tile: &mut [f64]) -> Result<()>;
+    /// The most genes to prepare at a time.
+    fn slab_genes(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Does the work that `cells` share for these genes.
+    fn prepare<'s>(
+        &'s self,
+        genes: &'s GeneSelection,
+        cells: &[usize],
+        progress: Progress<'_>,
+    ) -> Result<Filler<'s>>;
 }
+
+/// Writes, for some of the prepared cells, a column each: every prepared gene, on a linear scale.
+pub type Filler<'a> = Box<dyn Fn(&[usize], &mut [&mut [f64]]) -> Result<()> + Sync + 'a>;
 
 /// What becomes of a denoiser's linear values.
 #[derive(Debug, Clone, Copy)]
@@ -32,34 +44,52 @@ const PIECE_VALUES: usize = 1 << 15;
 /// Cells per piece, so that a tile of one gene is shared among threads too.
 const PIECE_CELLS: usize = 1024;
 
-/// Fills `tile` (selected genes x `cells`) in parallel.
+/// Fills `tile` (`genes` x `cells`) in parallel. Both may be in any order and have repeats, and must
+/// lie within the denoiser's counts.
 pub fn write_tile(
     denoiser: &dyn Denoiser,
     scale: Scale<'_>,
+    genes: &[usize],
     cells: &[usize],
     tile: &mut [f64],
     progress: Progress<'_>,
 ) -> Result<()> {
+    Error::unless(tile.len() == genes.len() * cells.len(), "tile")?;
     if tile.is_empty() {
         return Ok(());
     }
-    let n_genes = tile.len() / cells.len();
-    let piece = (PIECE_VALUES / n_genes).clamp(1, PIECE_CELLS);
-    let progress = progress.part(1.0 / cells.len() as f64);
-    tile.par_chunks_mut(piece * n_genes).zip(cells.par_chunks(piece)).try_for_each(
-        |(tile, cells)| {
-            denoiser.fill(cells, tile)?;
-            if let Scale::Log { base, size_factors } = scale {
-                let per_nat = base.ln().recip();
-                for (&cell, column) in cells.iter().zip(tile.chunks_mut(n_genes)) {
-                    let size_factor =
-                        size_factors.get(cell).ok_or(Error::Invalid("sizeFactors"))?;
-                    log_normalize(column, size_factor.recip(), per_nat);
-                }
+    let width = denoiser.slab_genes().min(genes.len());
+    let piece = (PIECE_VALUES / width).clamp(1, PIECE_CELLS);
+    let progress = progress.part(1.0 / tile.len() as f64);
+    for (first, slab) in (0..).step_by(width).zip(genes.chunks(width)) {
+        let selection = GeneSelection::new(slab);
+        let fill = denoiser.prepare(&selection, cells, progress.uncounted())?;
+        tile.par_chunks_mut(piece * genes.len()).zip(cells.par_chunks(piece)).try_for_each(
+            |(tile, cells)| {
+                let mut columns: Vec<_> = tile
+                    .chunks_mut(genes.len())
+                    .map(|column| &mut column[first..][..slab.len()])
+                    .collect();
+                fill(cells, &mut columns)?;
+                scale.apply(cells, columns)?;
+                progress.advance((cells.len() * slab.len()) as f64)
+            },
+        )?;
+    }
+    Ok(())
+}
+
+impl Scale<'_> {
+    fn apply(self, cells: &[usize], columns: Vec<&mut [f64]>) -> Result<()> {
+        if let Self::Log { base, size_factors } = self {
+            let per_nat = base.ln().recip();
+            for (&cell, column) in cells.iter().zip(columns) {
+                let size_factor = size_factors.get(cell).ok_or(Error::Invalid("sizeFactors"))?;
+                log_normalize(column, size_factor.recip(), per_nat);
             }
-            progress.advance(cells.len() as f64)
-        },
-    )
+        }
+        Ok(())
+    }
 }
 
 #[pulp::with_simd(log_normalize = Arch::new())]

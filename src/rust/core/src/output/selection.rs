@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::counts::{Counts, Entries};
-use crate::{Error, Result};
+use crate::Result;
+use crate::counts::{Block, Counts, Entries};
 
 /// Genes in any order, with repeats.
 #[derive(Debug)]
@@ -18,8 +18,7 @@ pub struct GeneSelection {
 }
 
 impl GeneSelection {
-    pub fn new(genes: Vec<usize>, n_genes: usize) -> Result<Self> {
-        Error::unless(genes.iter().all(|&gene| gene < n_genes), "genes")?;
+    pub fn new(genes: &[usize]) -> Self {
         let range = genes.iter().min().map_or(0, |&first| first)
             ..genes.iter().max().map_or(0, |last| last + 1);
         let mut row_of = vec![usize::MAX; range.len()];
@@ -30,7 +29,7 @@ impl GeneSelection {
                 &mut first => repeats.push((row, first)),
             }
         }
-        Ok(Self { genes, range, row_of, repeats })
+        Self { genes: genes.to_vec(), range, row_of, repeats }
     }
 
     pub fn genes(&self) -> &[usize] {
@@ -42,35 +41,51 @@ impl GeneSelection {
         self.genes.iter().map(|&gene| values[gene]).collect()
     }
 
-    /// Writes the observed values of the selected genes x `cells` to `tile`.
-    pub fn densify(&self, counts: &dyn Counts, cells: &[usize], tile: &mut [f64]) -> Result<()> {
-        tile.fill(0.0);
-        let block = counts.read(cells, self.range.clone())?;
-        for (entries, column) in block.cells().zip(tile.chunks_mut(self.genes.len())) {
-            self.place(entries, column);
-        }
-        Ok(())
+    /// Entries of `cells` that include all the selected genes'.
+    pub fn read<'a>(&self, counts: &'a dyn Counts, cells: &[usize]) -> Result<Block<'a>> {
+        counts.read(cells, self.range.clone())
     }
 
-    fn place(&self, entries: Entries<'_>, column: &mut [f64]) {
+    /// Calls `found(row, value)` for the selected genes among entries from [`Self::read`]. Of a
+    /// repeated gene it may give only the first row.
+    #[inline]
+    pub fn for_each_entry(&self, entries: Entries<'_>, mut found: impl FnMut(usize, f64)) {
         /// About how many entries can be scanned in the time of one binary search.
         const SEARCH_COST: usize = 64;
         if self.genes.len() * SEARCH_COST < entries.genes.len() {
-            for (&gene, value) in self.genes.iter().zip(column) {
+            for (row, &gene) in self.genes.iter().enumerate() {
                 if let Ok(position) = entries.genes.binary_search(&(gene as u32)) {
-                    *value = entries.values[position];
+                    found(row, entries.values[position]);
                 }
             }
             return;
         }
         for (gene, value) in entries.iter() {
-            if let Some(slot) = column.get_mut(self.row_of[gene - self.range.start]) {
-                *slot = value;
+            let row = self.row_of[gene - self.range.start];
+            if row != usize::MAX {
+                found(row, value);
             }
         }
-        for &(row, first) in &self.repeats {
-            column[row] = column[first];
+    }
+
+    /// Gives each repeated gene the value of its first row.
+    pub fn copy_repeats(&self, column: &mut [f64]) {
+        self.repeats.iter().for_each(|&(row, first)| column[row] = column[first]);
+    }
+
+    /// Writes the observed values of the selected genes, a column for each of `cells`.
+    pub fn densify(
+        &self,
+        counts: &dyn Counts,
+        cells: &[usize],
+        columns: &mut [&mut [f64]],
+    ) -> Result<()> {
+        for (entries, column) in self.read(counts, cells)?.cells().zip(columns) {
+            column.fill(0.0);
+            self.for_each_entry(entries, |row, value| column[row] = value);
+            self.copy_repeats(column);
         }
+        Ok(())
     }
 }
 
@@ -94,10 +109,8 @@ mod tests {
                 .flat_map(|&cell| genes.iter().map(move |&gene| (gene, cell)))
                 .map(|(g, c)| matrix.get(g, c))
                 .collect();
-            GeneSelection::new(genes, 900)
-                .unwrap()
-                .densify(&matrix.counts(), &cells, &mut tile)
-                .unwrap();
+            let mut columns: Vec<_> = tile.chunks_mut(genes.len()).collect();
+            GeneSelection::new(&genes).densify(&matrix.counts(), &cells, &mut columns).unwrap();
             assert_eq!(tile, expected);
         }
     }

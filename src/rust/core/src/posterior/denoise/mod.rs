@@ -12,9 +12,9 @@ use summaries::{Cell, Scratch};
 
 use super::Genes;
 use crate::counts::Counts;
-use crate::output::{Denoiser, GeneSelection};
+use crate::output::{Denoiser, Filler, GeneSelection};
 use crate::random::{Key, Purpose};
-use crate::{Error, Result};
+use crate::{Error, Progress, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Summary {
@@ -46,25 +46,22 @@ pub struct Request {
 }
 
 pub struct Posterior<'a> {
-    counts: &'a dyn Counts,
-    selection: &'a GeneSelection,
-    /// For each block, the parameters of the selected genes.
-    blocks: Vec<Genes>,
-    block_of: Option<&'a [u32]>,
-    capture: &'a [f64],
-    request: Request,
+    pub counts: &'a dyn Counts,
+    pub blocks: Vec<Genes>,
+    /// Each cell's place in `blocks`; without it, all cells take the first.
+    pub block_of: Option<&'a [u32]>,
+    pub capture: &'a [f64],
+    pub request: Request,
 }
 
-impl<'a> Posterior<'a> {
-    /// `block_of` gives each cell's place in `blocks`; without it, all cells take the first.
-    pub fn new(
-        counts: &'a dyn Counts,
-        selection: &'a GeneSelection,
-        blocks: &[Genes],
-        block_of: Option<&'a [u32]>,
-        capture: &'a [f64],
-        request: Request,
-    ) -> Result<Self> {
+impl Denoiser for Posterior<'_> {
+    fn prepare<'s>(
+        &'s self,
+        selection: &'s GeneSelection,
+        _: &[usize],
+        _: Progress<'_>,
+    ) -> Result<Filler<'s>> {
+        let Self { counts, block_of, capture, request, .. } = *self;
         Error::unless(capture.len() == counts.n_cells(), "capture")?;
         Error::unless(block_of.is_none_or(|blocks| blocks.len() == counts.n_cells()), "block")?;
         let has_mode = [request.summary, request.zero_summary].contains(&Summary::Mode);
@@ -78,22 +75,28 @@ impl<'a> Posterior<'a> {
                 gate,
             })
         };
-        let blocks = blocks.iter().map(pick).collect::<Result<_>>()?;
-        Ok(Self { counts, selection, blocks, block_of, capture, request })
+        let blocks: Vec<Genes> = self.blocks.iter().map(pick).collect::<Result<_>>()?;
+        Ok(Box::new(move |cells, columns| self.fill(selection, &blocks, cells, columns)))
     }
 }
 
-impl Denoiser for Posterior<'_> {
-    fn fill(&self, cells: &[usize], tile: &mut [f64]) -> Result<()> {
-        self.selection.densify(self.counts, cells, tile)?;
+impl Posterior<'_> {
+    fn fill(
+        &self,
+        selection: &GeneSelection,
+        blocks: &[Genes],
+        cells: &[usize],
+        columns: &mut [&mut [f64]],
+    ) -> Result<()> {
+        selection.densify(self.counts, cells, columns)?;
         let Request { quantity, summary, zero_summary, seed, draw } = self.request;
         let mut scratch = Scratch::default();
         let mut at_zeros = Vec::new();
-        for (&index, column) in cells.iter().zip(tile.chunks_mut(self.selection.genes().len())) {
+        for (&index, column) in cells.iter().zip(columns) {
             let block = self.block_of.map_or(0, |blocks| blocks[index] as usize);
             let cell = Cell {
-                genes: self.blocks.get(block).ok_or(Error::Invalid("block"))?,
-                gene_numbers: self.selection.genes(),
+                genes: blocks.get(block).ok_or(Error::Invalid("block"))?,
+                gene_numbers: selection.genes(),
                 capture: self.capture[index],
                 quantity,
                 draw_key: Key::new(seed, Purpose::Posterior).at(draw).at(index),

@@ -67,9 +67,10 @@ fn tile(
     let (quantity, [summary, zero_summary]) = what;
     let request = Request { quantity, summary, zero_summary, seed: 9, draw: 0 };
     let mut values = vec![f64::NAN; rows.len() * cells.len()];
-    let (counts, selection) = (matrix.counts(), GeneSelection::new(rows, matrix.n_genes).unwrap());
-    let posterior = Posterior::new(&counts, &selection, &[genes], None, capture, request).unwrap();
-    write_tile(&posterior, Scale::Linear, cells, &mut values, Monitor::default().progress())
+    let counts = matrix.counts();
+    let posterior =
+        Posterior { counts: &counts, blocks: vec![genes], block_of: None, capture, request };
+    write_tile(&posterior, Scale::Linear, &rows, cells, &mut values, Monitor::default().progress())
         .unwrap();
     values
 }

@@ -1,0 +1,54 @@
+# Compiled crates, the second R and the peers are kept here, so that they outlive a checkout.
+export LIMPID_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/limpid
+export LIMPID_TARGET_DIR ?= $(LIMPID_CACHE)/target
+export LIMPID_SHARED ?= $(abspath ../shared)
+export CARGO_TARGET_DIR := $(LIMPID_TARGET_DIR)
+export R_LIBS := $(abspath build/library)$(if $(R_LIBS),:$(R_LIBS))
+export PATH := $(PATH):$(HOME)/.cargo/bin
+
+CARGO := --manifest-path src/rust/Cargo.toml
+TOOLS := $(LIMPID_CACHE)/linters/bin
+
+.PHONY: demo test test-current-r lint check bench generate install
+.NOTPARALLEL:
+
+demo: install
+	Rscript tools/dev/demo.R build/demo.png
+
+test: install
+	sh tools/dev/setup.sh test
+	cargo test --locked $(CARGO) -p limpid-core
+	Rscript tools/dev/test.R $(ONLY)
+
+# The container tests again, on a current R with Seurat 5.
+test-current-r:
+	sh tools/dev/current-r.sh
+
+lint: install
+	sh tools/dev/setup.sh test lint
+	sh tools/dev/venv.sh linters tools/dev/requirements.txt
+	cargo fmt --all --check $(CARGO)
+	cargo check --locked $(CARGO)
+	cargo clippy --locked --all-targets $(CARGO) -- -D warnings
+	Rscript tools/dev/lint.R
+	$(TOOLS)/ruff check bench
+	$(TOOLS)/ruff format --check bench
+	$(TOOLS)/mypy --config-file bench/pyproject.toml bench
+	Rscript tools/dev/generate.R --check
+
+check:
+	sh tools/dev/setup.sh build test lint
+	sh tools/dev/check.sh
+
+bench: install
+	sh tools/dev/setup.sh bench
+	Rscript bench/run.R $(ONLY)
+
+# After a change to the binding's routines or to a help comment.
+generate: install
+	Rscript tools/dev/generate.R
+
+install:
+	sh tools/dev/setup.sh build
+	mkdir -p build/library
+	R CMD INSTALL --preclean --clean -l build/library .

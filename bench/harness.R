@@ -1,0 +1,87 @@
+# Measures one piece of work in a process of its own, and keeps the table of results. Peak memory needs Linux.
+
+threads <- 2L
+threadLimits <- stats::setNames(
+  rep(as.character(threads), 4L),
+  c("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+)
+
+# Runs `work(input)` in a fresh R: list(seconds, peak, score). The time is the median of `repeats` runs. `prepare`,
+# `score(result, input)` and loading packages are not timed. The peak is the whole process's, in bytes, during one run.
+measure <- function(input, work, score = function(result, input) NULL, prepare = identity, repeats = 5L) {
+  file <- tempfile()
+  on.exit(unlink(file))
+  saveRDS(input, file, compress = FALSE)
+  detach <- function(f) `environment<-`(f, globalenv())
+  child <- function(file, work, score, prepare, repeats, threads) {
+    suppressPackageStartupMessages(library(limpid))
+    source("bench/scores.R")
+    options(limpid.threads = threads)
+    input <- prepare(readRDS(file))
+    seconds <- double(repeats)
+    for (run in seq_len(repeats)) {
+      result <- NULL
+      gc()
+      writeLines("5", "/proc/self/clear_refs")
+      started <- Sys.time()
+      result <- work(input)
+      seconds[run] <- difftime(Sys.time(), started, units = "secs")
+    }
+    peak <- 1024 * as.double(gsub("\\D", "", grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)))
+    list(seconds = stats::median(seconds), peak = peak, score = score(result, input))
+  }
+  arguments <- list(file, detach(work), detach(score), detach(prepare), repeats, threads)
+  callr::r(child, arguments, env = c(callr::rcmd_safe_env(), threadLimits))
+}
+
+# Runs bench/peers/run_<peer>.py on sparse counts, in an environment built from bench/peers/<pins>.txt.
+measurePython <- function(peer, counts, ..., pins = peer) {
+  stopifnot(system2("sh", c("tools/dev/venv.sh", paste0("peer-", pins), paste0("bench/peers/", pins, ".txt"))) == 0L)
+  folder <- tempfile()
+  dir.create(folder)
+  on.exit(unlink(folder, recursive = TRUE))
+  for (name in c("x", "i", "p")) writeBin(methods::slot(counts, name), file.path(folder, name))
+  jsonlite::write_json(list(dim = dim(counts), ...), file.path(folder, "settings.json"), auto_unbox = TRUE, digits = NA)
+  python <- file.path(Sys.getenv("LIMPID_CACHE"), paste0("peer-", pins), "bin", "python")
+  # Settings that hold an old OpenBLAS to safe kernels would slow a current NumPy.
+  unset <- c("-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE", paste0(names(threadLimits), "=", threadLimits))
+  stopifnot(system2("env", c(unset, shQuote(python), paste0("bench/peers/run_", peer, ".py"), folder)) == 0L)
+  result <- jsonlite::read_json(file.path(folder, "result.json"), simplifyVector = TRUE)
+  if (file.exists(file.path(folder, "values"))) {
+    result$values <- matrix(readBin(file.path(folder, "values"), double(), prod(dim(counts)), size = 4L), nrow(counts))
+  }
+  result
+}
+
+figure <- function(value, digits = 3L) {
+  vapply(signif(value, digits), format, "", big.mark = ",", scientific = abs(value[1L]) < 1e-4 && value[1L] != 0, digits = digits)
+}
+
+# Prints one row of a Markdown table, and appends it to the report.
+reportRow <- function(...) reportLine("|", paste(c(...), collapse = " | "), "|")
+
+reportLine <- function(...) {
+  cat(..., "\n")
+  cat(paste(...), "\n", sep = "", file = "build/bench.md", append = TRUE)
+}
+
+reportTable <- function(title, columns) {
+  reportLine(paste0("\n### ", title, "\n"))
+  reportRow(columns)
+  reportRow(rep("---", length(columns)))
+}
+
+reportRatios <- function(title, accuracy) {
+  reportTable(title, c("Job", "Data", "Peer (s)", "limpid (s)", "Ratio", "Target", "Peak GB: peer, limpid", accuracy))
+}
+
+# `target` is the least acceptable ratio of the peer's time to limpid's.
+reportRatio <- function(job, set, peer, ours, target, digits = 4L) {
+  ratio <- peer$seconds / ours$seconds
+  reportRow(
+    job, set, figure(peer$seconds), figure(ours$seconds), paste0("**", figure(ratio), "x**"),
+    paste0(figure(target, 2L), "x", if (ratio < target) " (missed)"),
+    paste(figure(c(peer$peak, ours$peak) / 1e9, 2L), collapse = ", "),
+    paste(figure(c(peer$score, ours$score), digits), collapse = ", ")
+  )
+}

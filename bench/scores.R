@@ -1,0 +1,44 @@
+# Accuracy figures. They are written apart from the package, so that it does not mark its own work.
+
+# How much better than gene means the `values` (linear scale) predict the held-out molecules, by Poisson likelihood, in
+# millinats per molecule. Each cell is rescaled to its depth, so the terms without a held-out count cancel.
+heldOutGain <- function(values, split) {
+  test <- Matrix::summary(split$test)
+  expected <- Matrix::colSums(split$train)[test$j] / 9
+  logLikelihood <- function(shares) sum(test$x * log(shares * expected + 1e-6))
+  shares <- values[cbind(test$i, test$j)] / colSums(values)[test$j]
+  1000 * (logLikelihood(shares) - logLikelihood(Matrix::rowSums(split$train)[test$i] / sum(split$train))) / sum(test$x)
+}
+
+gainOfFit <- function(fit, split) {
+  heldOutGain(limpid::denoise(split$train, fit, scale = "counts", output = "dense"), split)
+}
+
+# The posterior of the missed molecules, by the textbook formula: the arguments of rnbinom() for each entry.
+missedMolecules <- function(counts, fit) {
+  parameters <- stats::coef(fit)
+  prob <- outer(parameters$p, parameters$capture, function(p, capture) capture + p * (1 - capture))
+  list(size = as.matrix(counts) + parameters$r, prob = prob)
+}
+
+# The largest relative error of posterior means on any scale, in the first 50 cells.
+errorOfMeans <- function(values, counts, fit, scale) {
+  cells <- 1:50
+  parameters <- stats::coef(fit)
+  observed <- as.matrix(counts[, cells])
+  odds <- outer(1 / parameters$p - 1, parameters$capture[cells])
+  expected <- (observed + parameters$r) * odds / (1 + odds)
+  depth <- Matrix::colSums(counts)
+  exact <- switch(scale,
+    counts = expected,
+    log = log1p(sweep(expected, 2L, mean(depth) / depth[cells], "*")) / log(2),
+    molecules = observed + sweep(expected, 2L, 1 / parameters$capture[cells] - 1, "*")
+  )
+  max(abs(values[, cells] - exact) / pmax(exact, 1e-300))
+}
+
+# The variance of standardised draws, which should be 1.
+varianceOfDraws <- function(draws, law) {
+  mean <- law$size * (1 - law$prob) / law$prob
+  mean((draws - mean)^2 * law$prob / mean)
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(limpid)
+
+test_check("limpid")

@@ -1,0 +1,30 @@
+# A path under LIMPID_SHARED. Without that folder a test skips, or fails in CI.
+sharedPath <- function(...) {
+  root <- Sys.getenv("LIMPID_SHARED")
+  if (!dir.exists(root)) {
+    reason <- "LIMPID_SHARED does not name the folder of shared data"
+    if (isTRUE(as.logical(Sys.getenv("CI")))) stop(reason) else testthat::skip(reason)
+  }
+  file.path(root, ...)
+}
+
+readShared <- function(set) {
+  counts <- methods::as(Matrix::readMM(sharedPath("data", set, "matrix.mtx.gz")), "CsparseMatrix")
+  genes <- utils::read.delim(sharedPath("data", set, "features.tsv.gz"), header = FALSE)[[2L]]
+  dimnames(counts) <- list(genes, readLines(sharedPath("data", set, "barcodes.tsv.gz")))
+  counts
+}
+
+smallCells <- function(seed = 1L) mockCells(nCells = 90L, nGenes = 120L, depth = 400, seed = seed)
+
+smallCounts <- function(seed = 1L) SingleCellExperiment::counts(smallCells(seed))
+
+assayOf <- function(x, name = "denoised") SummarizedExperiment::assay(x, name)
+
+# The posterior on a linear scale, without notes.
+linear <- function(x, method = "posterior", ...) denoise(x, method, scale = "counts", verbose = FALSE, ...)
+
+# limpid's own error, with this text in it.
+expectRefusal <- function(call, text) testthat::expect_error(call, text, fixed = TRUE, class = "limpid_error")
+
+largestRelativeError <- function(found, expected) max(abs(found - expected) / pmax(abs(expected), 1e-300))

@@ -1,0 +1,6 @@
+# Lints every R file of the project, and fails on any finding.
+
+files <- list.files(c("R", "tests", "bench", "tools", "vignettes"), "[.]R(md)?$", recursive = TRUE, full.names = TRUE)
+findings <- Filter(length, lapply(setdiff(files, "R/extendr-wrappers.R"), lintr::lint))
+for (finding in findings) print(finding)
+quit(status = as.integer(length(findings) > 0L))
