@@ -140,16 +140,14 @@
 .writeSeurat <- function(x, input, name, values, rows, record, session) {
   # Only a draw of the molecules is fit to be normalised and modelled as counts.
   isDraw <- all(record$summary == "sample") && record$scale == "molecules" && is.matrix(values)
-  assay <- if (is.matrix(values) && (!inherits(x[[input$source]], "Assay5") || nrow(values) == 1L)) {
-    .newAssay(values, isDraw)
-  } else {
-    .newAssay5(values, isDraw)
-  }
+  # An Assay5 cannot hold a single gene.
+  isOlder <- nrow(values) == 1L || (is.matrix(values) && !inherits(x[[input$source]], "Assay5"))
+  assay <- if (isOlder) .newAssay(DelayedArray::as.matrix(values), isDraw) else .newAssay5(values, isDraw)
   key <- .freeKey(name, x)
   SeuratObject::Key(assay) <- key
   for (column in intersect(paste0(c("nCount_", "nFeature_"), name), colnames(x[[]]))) x[[column]] <- NULL
   # Seurat looks for counts in every new assay, and remarks on any that replaces another.
-  .muffling("^Layer .counts. is|^Different (features|cells)|changing from", x[[name]] <- assay)
+  .muffling("^(No layers found|Layer .?counts.? is|Different (features|cells)|Assay .* changing from)", x[[name]] <- assay)
   .inform(
     session, "The result is in assay ", .quote(name), ". A bare gene name still plots the default assay: ask for ",
     .quote(paste0(key, rownames(values)[1L])), " and the like.",

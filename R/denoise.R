@@ -5,6 +5,7 @@
 #'
 #' Denoised values suit plots, embeddings and clustering. They share information between cells, so **tests between
 #' groups belong on the raw counts**. Means are never zero, so Seurat's `DotPlot()` shows every gene as 100% expressed.
+#' Seurat 5's `VlnPlot()` needs `layer = "data"` if the default assay was never normalised.
 #'
 #' @section Scales:
 #' | `scale` | Meaning |

@@ -14,7 +14,8 @@ smallSeurat <- function(counts = smallCounts()) {
 }
 
 layerOf <- function(x, assay = "denoised", layer = "data") {
-  if (hasSeurat5()) SeuratObject::LayerData(x[[assay]], layer = layer) else SeuratObject::GetAssayData(x[[assay]], slot = layer)
+  # On the older class, LayerData() would drop a single row to a vector.
+  if (inherits(x[[assay]], "Assay5")) SeuratObject::LayerData(x[[assay]], layer = layer) else methods::slot(x[[assay]], layer)
 }
 
 withEmbedding <- function(x) {

@@ -45,7 +45,7 @@ test_that("a damaged or newer lazy assay is an error", {
   lazy <- denoise(smallCounts(), "posterior", output = "lazy")
   newer <- lazy
   newer@seed@formatVersion <- 99L
-  expectRefusal(as.matrix(newer), "newer limpid")
+  expect_error(as.matrix(newer), "newer limpid")
   lazy@seed@recipe$capture <- 0.5
-  expectRefusal(as.matrix(lazy), "damaged")
+  expect_error(as.matrix(lazy), "damaged")
 })

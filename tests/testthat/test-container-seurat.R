@@ -31,6 +31,7 @@ test_that("a second call replaces its own result alone, without warnings", {
   for (genes in list(c(9L, 4L), 5L, NULL)) {
     draw <- expect_silent(linear(draw, genes = genes))
     expect_identical(layerOf(draw), linear(smallCounts(), genes = genes))
+    expect_identical(c(SeuratObject::FetchData(draw, rownames(layerOf(draw))[1L])[[1L]]), unname(layerOf(draw)[1L, ]))
   }
   expect_identical(draw[[]], object[[]])
   expect_identical(draw[["xy"]], object[["xy"]])
@@ -57,7 +58,7 @@ test_that("a derived default assay leads back to the raw counts", {
   expect_identical(SeuratObject::DefaultAssay(result), "SCT")
   expect_warning(linear(object, assay = "SCT"), "corrected by SCTransform")
 
-  object[["integrated"]] <- SeuratObject::CreateAssayObject(data = log1p(smallCounts()))
+  suppressWarnings(object[["integrated"]] <- SeuratObject::CreateAssayObject(data = log1p(smallCounts())))
   SeuratObject::DefaultAssay(object) <- "integrated"
   expect_identical(layerOf(linear(object)), linear(smallCounts()))
   expectRefusal(linear(object, assay = "integrated"), "no \"counts\" layer")
@@ -74,9 +75,10 @@ test_that("antibodies do not replace the RNA", {
 
 test_that("Seurat plots the result, dense or lazy", {
   expected <- layerOf(denoise(smallSeurat(), "posterior", verbose = FALSE))["gene007", ]
+  normalized <- Seurat::NormalizeData(withEmbedding(smallSeurat()), verbose = FALSE)
   file <- withr::local_tempfile()
   for (output in c("dense", if (hasSeurat5()) "lazy")) {
-    saveRDS(denoise(withEmbedding(smallSeurat()), "posterior", output = output, verbose = FALSE), file)
+    saveRDS(denoise(normalized, "posterior", output = output, verbose = FALSE), file)
     object <- readRDS(file)
     expect_identical(is.matrix(layerOf(object)), output == "dense")
     plotted <- function(plot) as.vector(plot[[1L]]$data[names(expected), "denoised_gene007"])
