@@ -20,8 +20,9 @@ test: install
 	cargo test --locked $(CARGO) -p limpid-core
 	Rscript tools/dev/test.R $(ONLY)
 
-# The container tests again, on a current R with Seurat 5.
-test-current-r:
+# The container tests again, on a current R with Seurat 5. Crates are built outside first, since build scripts
+# that were compiled against the newer C library would not run here.
+test-current-r: install
 	sh tools/dev/current-r.sh
 
 lint: install

@@ -4,6 +4,14 @@
   list(
     read = .readExperiment,
     logScale = .log2Scale,
+    embeddings = function(x) {
+      names <- if (.isSingleCell(x)) SingleCellExperiment::reducedDimNames(x)
+      .fetchers(names, function(name) SingleCellExperiment::reducedDim(x, name))
+    },
+    graphs = function(x) {
+      names <- if (.isSingleCell(x)) SingleCellExperiment::colPairNames(x)
+      .fetchers(names, function(name) SingleCellExperiment::colPair(x, name, asSparse = TRUE))
+    },
     holdsLazy = function() TRUE,
     namesInUse = function(x) c(SummarizedExperiment::assayNames(x), .altExpNames(x)),
     checkTarget = .checkExperimentTarget,
@@ -36,7 +44,7 @@
     input$prefix <- paste0(assay, ".")
     holder <- paste0("altExp(x, ", .quote(assay), ")")
     x <- SingleCellExperiment::altExp(x, assay, withDimnames = FALSE)
-    assay <- "counts"
+    if (!assay %in% SummarizedExperiment::assayNames(x)) assay <- "counts"
   }
   available <- as.character(SummarizedExperiment::assayNames(x))
   if (!assay %in% available) {

@@ -5,6 +5,9 @@
     read = .readSeurat,
     # As NormalizeData().
     logScale = function(input) list(logBase = exp(1), sizeFactors = .depthOf(input) / 1e4),
+    embeddings = function(x) .fetchers(SeuratObject::Reductions(x), function(name) SeuratObject::Embeddings(x[[name]])),
+    graphs = function(x) .fetchers(c(SeuratObject::Graphs(x), SeuratObject::Neighbors(x)), function(name) x[[name]]),
+    resultLayer = "data",
     holdsLazy = .isSeurat5,
     namesInUse = function(x) c(names(x), colnames(x[[]])),
     checkTarget = .checkSeuratTarget,

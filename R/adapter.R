@@ -4,6 +4,8 @@
 #   read(x, assay, layer, session)  list(counts, genes, cells, cellColumns, countsCode, source, prefix, ...), where
 #                                   `prefix` starts the default names of results that do not come from the RNA
 #   logScale(input)                 list(logBase, sizeFactors): how the container log-normalises
+#   embeddings(x), graphs(x)        named functions that each fetch one embedding, or one graph or neighbour list
+#   resultLayer                     the `layer` that holds a result
 #   holdsLazy()                     whether a result may be a DelayedMatrix
 #   namesInUse(x)                   the names that a result cannot take without replacing something
 #   checkTarget(x, input, name, rows)   fails if the result could not be written
@@ -27,11 +29,13 @@
       if (!is.null(assay) || !is.null(layer)) {
         .stop("`assay` and `layer` choose within a container, but `x` is not one. Leave them out.")
       }
-      counts <- .asSparse(x)
-      names <- if (is(x, "DelayedArray")) dimnames(x) else counts@Dimnames
-      list(counts = counts, genes = names[[1L]], cells = names[[2L]], countsCode = "x")
+      if (is.data.frame(x) || is(x, "DataFrame")) x <- .frameAsMatrix(x)
+      names <- if (is(x, "dgCMatrix")) x@Dimnames else if (length(dim(x)) == 2L) dimnames(x)
+      list(counts = x, genes = names[[1L]], cells = names[[2L]], countsCode = "x")
     },
     logScale = .log2Scale,
+    embeddings = function(x) list(),
+    graphs = function(x) list(),
     holdsLazy = function() TRUE,
     namesInUse = function(x) character(),
     checkTarget = function(x, input, name, rows) NULL,
@@ -40,6 +44,9 @@
     setState = function(x, key, value) x
   )
 }
+
+# For each name, a function that fetches it.
+.fetchers <- function(names, fetch) lapply(stats::setNames(nm = as.character(names)), function(name) function() fetch(name))
 
 # As scuttle's logNormCounts().
 .log2Scale <- function(input) {

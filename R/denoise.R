@@ -13,17 +13,19 @@
 #' | `"counts"` | Expected counts at the cell's own depth. They are not rescaled to sum to that depth. |
 #' | `"log"` | `"counts"`, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with `sizeFactors(x)` if present, or else depth over mean depth. |
 #' | `"molecules"` | The true number of transcripts. Its overall size rests on the assumed capture; see [fitPosterior()]. |
+#' | `"input"` | For DEWAKSS, the values that were smoothed: Freeman-Tukey values or, with `transform = "none"`, the input's own. That is then the only scale. |
 #'
-#' A mode needs `"molecules"`, and a variance refuses `"log"`. A draw on `"counts"` or `"log"` is a draw of the expected
+#' DEWAKSS gives only means, and no molecules. A mode needs `"molecules"`, and a variance refuses `"log"`. A draw on `"counts"` or `"log"` is a draw of the expected
 #' count, so it is not a whole number.
 #'
 #' @section Reusing a fit:
 #' A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 #' matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts keeps its captures;
-#' those of other cells are estimated, with the genes held fixed.
+#' those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
+#' then subset.
 #'
 #' @inheritParams limpid-arguments
-#' @param method `"posterior"` (see [fitPosterior()]), fitted afresh with `...`; or a fit.
+#' @param method `"posterior"` (see [fitPosterior()]) or `"dewakss"` (see [fitDewakss()]), fitted afresh with `...`; or a fit.
 #' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models.
 #' @param scale `"log"`, `"counts"` or `"molecules"`. By default `"log"` for means, and `"molecules"` otherwise.
@@ -52,9 +54,9 @@ denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, out
   isNamed <- .checkString(name) != "denoised"
   chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
   denoiser <- .denoisers()[[chosen$method]]
-  request <- .checkRequest(summary, scale, denoiser)
+  request <- .checkRequest(summary, scale, denoiser$summaries, denoiser$scales(chosen$settings))
 
-  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, chosen$fit)
+  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
   adapter <- .adapterFor(x)
   rows <- .resolveGenes(genes, input, "genes")
   output <- .chooseOutput(output, c(length(rows), input$dim[2L]), adapter$holdsLazy())
@@ -83,10 +85,11 @@ denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, out
 #   fit(input, session, settings)                 the fit, from checked input and a list of those arguments
 #   check(fit)                                    fails if the fit was damaged
 #   recipe(fit, input, rows, request, session)    its part of the recipe
-#   summaries, scales                             what it can report
-.denoisers <- function() list(posterior = .posteriorDenoiser())
+#   reads(settings)                               the kind of input, as .readInput() takes it
+#   summaries, scales(settings)                   what it can report; the first scale is the default for means
+.denoisers <- function() list(posterior = .posteriorDenoiser(), dewakss = .dewakssDenoiser())
 
-# list(method, fit, storedAs), or list(method, settings) if a fit is still to be made.
+# list(method, settings, fit, storedAs), where `fit` is NULL if one is still to be made.
 .chooseMethod <- function(x, method, from, arguments) {
   storedAs <- NULL
   if (!is.null(from)) {
@@ -97,7 +100,7 @@ denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, out
   }
   if (inherits(method, "limpidFit")) {
     .checkNoExtras(arguments, character(), "With a finished fit, denoise()")
-    return(list(method = .checkFit(method)$method, fit = method, storedAs = storedAs))
+    return(list(method = .checkFit(method)$method, settings = method$settings, fit = method, storedAs = storedAs))
   }
   if (!.isString(method) || !method %in% names(.denoisers())) {
     .refuse("method", paste("a fit, or one of", .listSome(names(.denoisers()))), method)
@@ -108,10 +111,10 @@ denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, out
   list(method = unname(method), settings = settings)
 }
 
-.checkRequest <- function(summary, scale, denoiser) {
+.checkRequest <- function(summary, scale, summaries, scales) {
   if (!is.character(summary) || !length(summary) %in% 1:2) .refuse("summary", "one summary or a pair", summary)
-  summary <- unique(vapply(summary, .checkChoice, "", denoiser$summaries, "summary", USE.NAMES = FALSE))
-  scale <- .checkChoice(scale %||% if (identical(summary, "mean")) "log" else "molecules", denoiser$scales, "scale")
+  summary <- unique(vapply(summary, .checkChoice, "", summaries, "summary", USE.NAMES = FALSE))
+  scale <- .checkChoice(scale %||% if (identical(summary, "mean")) scales[1L] else "molecules", scales, "scale")
   if ("variance" %in% summary && length(summary) > 1L) {
     .stop("`summary` cannot pair a variance with an estimate. Ask for the variance in a call of its own.")
   }

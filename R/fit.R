@@ -15,10 +15,12 @@
 .runFit <- function(method, arguments) {
   denoiser <- .denoisers()[[method]]
   session <- .session(arguments$threads, arguments$verbose, arguments$seed)
+  settings <- mget(names(.defaultSettings(denoiser$export)), arguments)
   input <- .readInput(
-    arguments$x, session, arguments$assay, arguments$layer, arguments$depth, arguments$block, arguments$assumeCounts
+    arguments$x, session, arguments$assay, arguments$layer, arguments$depth, arguments$block, arguments$assumeCounts,
+    denoiser$reads(settings)
   )
-  denoiser$fit(input, session, mget(names(.defaultSettings(denoiser$export)), arguments))
+  denoiser$fit(input, session, settings)
 }
 
 # `input` is NULL for a fit that never saw counts.
@@ -35,6 +37,15 @@
     data = if (!is.null(input)) lapply(stats::setNames(nm = remembered), function(field) input[[field]])
   )
   structure(c(fit, list(...)), class = c(class, "limpidFit"))
+}
+
+.describeData <- function(fit) {
+  data <- fit$data
+  empty <- sum(data$geneTotals == 0)
+  paste0(
+    .counted(data$dim[1L], "gene"), if (empty > 0L) paste0(" (", .number(empty), " without counts)"), " x ",
+    .counted(data$dim[2L], "cell"), if (!is.null(data$block)) paste0(" in ", .counted(nlevels(data$block), "block"))
+  )
 }
 
 .checkFormat <- function(version, noun) {
@@ -73,6 +84,17 @@
     .stop("`x` repeats ", .counted(length(repeated), "gene"), " of the fit: ", .listSome(repeated), ". Keep each once.")
   }
   list(genes = genes, cells = .sliceCells(data, input, genes))
+}
+
+# For a fit that holds a graph of its own cells.
+.requireFittedCounts <- function(fit, input) {
+  if (!identical(fit$data$checksum, input$checksum)) {
+    .stop(
+      "This fit ties each cell to its neighbours, so it applies only to the values that it was made from, and those ",
+      "of `x` differ. Denoise the whole input and then subset, or fit `x` afresh."
+    )
+  }
+  .matchBlocks(fit, input, seq_len(input$dim[2L]))
 }
 
 # Barcodes recur between runs, and counts may have been thinned or corrected, so the totals must agree with the names:

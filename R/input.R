@@ -1,13 +1,11 @@
 # The one input check. Every method starts from what .readInput() returns.
 
-# `fit` is a fit about to be applied: fractional counts are then rounded as they were for it.
+# `reads` is what the method needs: "whole" counts, "counts" that may be fractional, or any "values". `fit` is a fit
+# about to be applied; fractional counts are then rounded as they were for it.
 .readInput <- function(x, session, assay = NULL, layer = NULL, depth = NULL, block = NULL, assumeCounts = FALSE,
-                       fit = NULL) {
+                       reads = "whole", fit = NULL) {
   .checkFlag(assumeCounts)
-  if (!is.null(assay)) .checkString(assay)
-  if (!is.null(layer)) .checkString(layer)
-  # An environment, since `$` on a list would let an absent `block` match `blockColumn`.
-  input <- list2env(.adapterFor(x)$read(x, assay, layer, session), parent = emptyenv())
+  input <- .readMatrix(x, assay, layer, session)
   input$counts <- .asSparse(input$counts)
   input$dim <- input$counts@Dim
   .checkShape(input, leastCells = if (is.null(fit)) 2L else 1L)
@@ -16,25 +14,44 @@
   input$blockColumn <- if (.isString(block)) block
 
   survey <- .survey(input$counts, session)
-  .checkCountValues(survey, input)
-  if (survey$fractional$count > 0) {
-    if (!assumeCounts) .refuseTransformed(input$counts, survey)
-    .warn(
-      "`x` has ", .counted(survey$fractional$count, "fractional count"), ". They were rounded up or down at random, ",
-      "which keeps their expectation; set `seed` to repeat it."
-    )
-    input$roundingSeed <- fit$data$roundingSeed %||% session$seed()
-  }
-  if (survey$fractional$count + survey$nearlyWhole$count > 0) {
-    input$counts@x <- .native(
-      native_round, session, "Rounding",
-      counts = input$counts, stored = length(input$counts@x), seed = input$roundingSeed %||% 0L
-    )
+  .checkSurvey(survey, input, isCounts = reads != "values")
+  if (reads != "values" && !assumeCounts) .refuseTransformed(input$counts, survey)
+  input$isWhole <- survey$fractional$count == 0
+  if (reads == "whole" && survey$fractional$count + survey$nearlyWhole$count > 0) {
+    .roundCounts(input, survey$fractional$count, fit, session)
     survey <- .survey(input$counts, session)
   }
   list2env(survey[c("checksum", "cellTotals", "geneTotals")], input)
   .checkGivenDepth(input)
   input
+}
+
+# The matrix as the container holds it, unchecked. An environment, since `$` on a list would let an absent `block`
+# match `blockColumn`.
+.readMatrix <- function(x, assay, layer, session) {
+  if (!is.null(assay)) .checkString(assay)
+  if (!is.null(layer)) .checkString(layer)
+  input <- list2env(.adapterFor(x)$read(x, assay, layer, session), parent = emptyenv())
+  input$container <- x
+  input
+}
+
+.roundCounts <- function(input, fractional, fit, session) {
+  if (fractional > 0) {
+    .warn(
+      "`x` has ", .counted(fractional, "fractional count"), ". They were rounded up or down at random, ",
+      "which keeps their expectation; set `seed` to repeat it."
+    )
+    input$roundingSeed <- fit$data$roundingSeed %||% session$seed()
+  }
+  input$counts <- .rewrite(input$counts, "round", session, seed = input$roundingSeed %||% 0L)
+}
+
+# New values on the same pattern, by one of the core's rules.
+.rewrite <- function(counts, rule, session, ...) {
+  counts@x <- .native(native_rewrite, session, "Preparing the counts", counts = counts, stored = length(counts@x), rule = rule, ...)
+  counts@factors <- list()
+  counts
 }
 
 `%||%` <- function(value, otherwise) if (is.null(value)) otherwise else value
@@ -61,7 +78,7 @@
   }
 }
 
-.checkCountValues <- function(survey, input) {
+.checkSurvey <- function(survey, input, isCounts) {
   refuseAny <- function(tally, noun, cure) {
     if (tally$count > 0) {
       .stop(
@@ -71,9 +88,9 @@
     }
   }
   refuseAny(survey$notFinite, "NA, NaN or infinite value", "Replace them with zero, or remove those genes or cells.")
-  refuseAny(survey$negative, "negative value", "Pass raw counts, not scaled or corrected values.")
+  if (isCounts) refuseAny(survey$negative, "negative value", "Pass raw counts, not scaled or corrected values.")
   if (survey$largest > 2^32) {
-    .stop("`x` has a value of ", format(survey$largest), ", above the limit of 2^32. Pass raw counts.")
+    .stop("`x` has a value of size ", format(survey$largest), ", above the limit of 2^32. Check its scale.")
   }
 }
 
@@ -136,5 +153,26 @@
   depth
 }
 
+# Each cell's total over some rows; over all if `rows` is NULL.
+.cellTotalsOver <- function(input, rows) {
+  if (is.null(rows) || length(rows) == input$dim[1L]) {
+    return(input$cellTotals)
+  }
+  as.vector(Matrix::crossprod(input$counts, as.double(tabulate(rows, input$dim[1L]))))
+}
+
 # The cells of each block; one unnamed block if there are none.
 .cellsByBlock <- function(block, nCells) if (is.null(block)) list(seq_len(nCells)) else split(seq_len(nCells), block)
+
+# The same, for a method that is about to fit each block.
+.blocksToFit <- function(input) {
+  cellsByBlock <- .cellsByBlock(input$block, input$dim[2L])
+  tiny <- names(cellsByBlock)[lengths(cellsByBlock) < 2L]
+  if (length(tiny) > 0L) {
+    .stop("`block` has ", .counted(length(tiny), "level"), " with one cell: ", .listSome(tiny), ". Merge or remove them.")
+  }
+  cellsByBlock
+}
+
+# Puts values that were found block by block back in the order of the cells.
+.unblock <- function(parts, cellsByBlock) unlist(parts, use.names = FALSE)[order(unlist(cellsByBlock, use.names = FALSE))]

@@ -17,8 +17,8 @@ utils::globalVariables(".data")
 #' Genes are rows and cells are columns. A `dgCMatrix` is read in place; any other matrix, a numeric data frame or a
 #' table is first converted to one. Counts must be finite, from 0 to 2^32, with at most 2^31 - 1 non-zeros.
 #'
-#' Fractional counts (from ambient correction, say) are rounded up or down at random, with a warning. That keeps
-#' their expectation, where plain rounding would undo much of the correction. Values that look normalised or logged
+#' Where a method needs whole counts, fractional ones (from ambient correction, say) are rounded up or down at random,
+#' with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that look normalised or logged
 #' are refused. Genes without a count are kept; cells without a count are refused.
 #'
 #' @section Options:
@@ -32,7 +32,9 @@ utils::globalVariables(".data")
 #' @param layer The layer of a Seurat assay; by default `"counts"`. Split layers are all read, and stay split.
 #' @param depth Per cell: its total count, for input whose genes were already selected. By default the column sums.
 #' @param block Per cell: a label. Cells of different blocks share no information.
-#' @param subsetRow The genes that the captures are estimated from. All genes are still fitted and denoised.
+#' @param subsetRow The genes behind the captures or the PCA. All genes are still denoised.
+#' @param dimred An embedding to find neighbours in, in place of the PCA: the name of one in `x`, or a matrix with
+#'   cells in rows.
 #' @param assumeCounts Take the values as counts even if they look normalised or logged.
 #' @param seed A whole number. By default it is drawn from R's generator when one is needed, so [set.seed()] works.
 #'   On one type of CPU, a seed gives the same bits at any number of threads.

@@ -48,7 +48,8 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
     check = .checkPosterior,
     recipe = .posteriorRecipe,
     summaries = c("mean", "mode", "sample", "variance"),
-    scales = c("log", "counts", "molecules")
+    scales = function(settings) c("log", "counts", "molecules"),
+    reads = function(settings) "whole"
   )
 }
 
@@ -57,8 +58,8 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
 .fitPosterior <- function(input, session, settings) {
   settings <- .checkPosteriorSettings(settings, input)
   depth <- .depthOf(input)
-  cellsByBlock <- .cellsByBlock(input$block, input$dim[2L])
-  .checkBlocksCanBeFitted(cellsByBlock, input, settings$subsetRow)
+  cellsByBlock <- .blocksToFit(input)
+  .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
   known <- if (!.hasCapture(settings)) 1 else if (is.numeric(settings$capture)) settings$capture
   if (!is.null(known)) known <- rep_len(known, input$dim[2L])
   anchors <- if (is.null(known)) .anchors(settings, depth)
@@ -77,7 +78,7 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
   }
   .newFit(
     "posterior", "limpidPosterior", input, settings,
-    blocks = lapply(fits, `[[`, "genes"), capture = each("capture")[order(unlist(cellsByBlock, use.names = FALSE))],
+    blocks = lapply(fits, `[[`, "genes"), capture = .unblock(lapply(fits, `[[`, "capture"), cellsByBlock),
     logLik = sum(each("logLik")), sweeps = max(each("sweeps")), converged = all(each("converged"))
   )
 }
@@ -90,7 +91,7 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
     capture = .checkCaptureSetting(settings$capture, input),
     totalMolecules = .checkNumber(settings$totalMolecules, 1, 1e12, "totalMolecules"),
     keepEmpty = .checkFlag(settings$keepEmpty, "keepEmpty"),
-    subsetRow = if (!is.null(settings$subsetRow)) sort(unique(.resolveGenes(settings$subsetRow, input, "subsetRow")))
+    subsetRow = .resolveSubset(settings$subsetRow, input)
   )
   if (!.hasCapture(checked) && is.numeric(checked$capture) && any(checked$capture != 1)) {
     .stop("Model ", .quote(checked$model), " takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or \"zinbvcp\".")
@@ -109,11 +110,7 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
   .perCellNumbers(capture, input, .isCapture, "above 0 and at most 1", "capture")
 }
 
-.checkBlocksCanBeFitted <- function(cellsByBlock, input, subsetRow) {
-  tiny <- names(cellsByBlock)[lengths(cellsByBlock) < 2L]
-  if (length(tiny) > 0L) {
-    .stop("`block` has ", .counted(length(tiny), "level"), " with one cell: ", .listSome(tiny), ". Merge or remove them.")
-  }
+.checkBlocksHaveCounts <- function(cellsByBlock, input, subsetRow) {
   totals <- .cellTotalsOver(input, subsetRow)
   empty <- vapply(cellsByBlock, function(cells) sum(totals[cells]) == 0, NA)
   if (any(empty)) {
@@ -122,14 +119,6 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
       if (!is.null(input$block)) c(" in block ", .listSome(names(cellsByBlock)[empty])), ". Use genes that are expressed."
     )
   }
-}
-
-# Each cell's total over some rows; over all if `rows` is NULL.
-.cellTotalsOver <- function(input, rows) {
-  if (is.null(rows) || length(rows) == input$dim[1L]) {
-    return(input$cellTotals)
-  }
-  as.vector(Matrix::crossprod(input$counts, as.double(tabulate(rows, input$dim[1L]))))
 }
 
 # The centre of each cell's prior on its capture; NULL if that prior is flat.

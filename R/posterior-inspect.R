@@ -99,12 +99,8 @@ print.limpidPosterior <- function(x, ...) {
 }
 
 .describePosteriorFit <- function(fit) {
-  empty <- sum(fit$data$geneTotals == 0)
   c(
-    data = paste0(
-      .counted(fit$data$dim[1L], "gene"), if (empty > 0L) paste0(" (", .number(empty), " without counts)"), " x ",
-      .counted(fit$data$dim[2L], "cell"), if (!is.null(fit$data$block)) paste0(" in ", .counted(length(fit$blocks), "block"))
-    ),
+    data = .describeData(fit),
     fit = paste0(
       "MAP, ", if (fit$converged) "converged in " else "NOT converged after ", .counted(fit$sweeps, "sweep"),
       "; log-likelihood ", .number(round(fit$logLik))

@@ -46,6 +46,10 @@
   as.integer(rows)
 }
 
+.resolveSubset <- function(subsetRow, input) {
+  if (!is.null(subsetRow)) sort(unique(.resolveGenes(subsetRow, input, "subsetRow")))
+}
+
 .rowsNamed <- function(wanted, available, argument) {
   if (is.null(available)) {
     .stop("`", argument, "` gives names, but the genes of `x` have none. Set row names, or use positions.")

@@ -7,14 +7,15 @@
   if (is(x, "DelayedArray") && length(dim(x)) == 2L) {
     return(.readByBlocks(x))
   }
-  if (is.data.frame(x) || is(x, "DataFrame")) x <- .frameAsMatrix(x)
   if (inherits(x, "SparseArray") && length(dim(x)) == 2L) x <- as(x, "CsparseMatrix")
   if (is.table(x)) x <- unclass(x)
   .checkNumericMatrix(x)
   # Converting trusts the slots, so an edited matrix could crash it.
   if (isS4(x)) .checkSlots(x)
-  as(as(as(x, "CsparseMatrix"), "generalMatrix"), "dMatrix")
+  .generalSparse(x)
 }
+
+.generalSparse <- function(x) as(as(as(x, "CsparseMatrix"), "generalMatrix"), "dMatrix")
 
 .checkNumericMatrix <- function(x) {
   if (is(x, "dMatrix") || (is.matrix(x) && is.numeric(x))) {
@@ -27,13 +28,13 @@
   .refuse("x", "a numeric matrix, a SingleCellExperiment or a Seurat object", x)
 }
 
-.checkSlots <- function(x) {
-  tryCatch(methods::validObject(x), error = function(error) .stopMalformed(conditionMessage(error)))
+.checkSlots <- function(x, argument = "x") {
+  tryCatch(methods::validObject(x), error = function(error) .stopMalformed(conditionMessage(error), argument))
 }
 
-.stopMalformed <- function(reason) {
+.stopMalformed <- function(reason, argument = "x") {
   .stop(
-    "The matrix in `x` is malformed: ", reason, ". That comes from editing its slots; ",
+    "The matrix in `", argument, "` is malformed: ", reason, ". That comes from editing its slots; ",
     "build it again, with Matrix::sparseMatrix() if it is sparse."
   )
 }

@@ -44,6 +44,17 @@
 #' @export
 getFit <- function(x, name = NULL) .findFit(x, name, "name")[[1L]]
 
+# The name of the one stored `noun` that is meant.
+.chooseStored <- function(name, stored, noun, argument) {
+  if (is.null(name) && length(stored) > 1L) {
+    .stop("`x` holds ", .counted(length(stored), noun), ": ", .listSome(stored, 10L), ". Choose one with `", argument, "`.")
+  }
+  if (!.checkString(name %||% stored, argument) %in% stored) {
+    .stop("`x` holds no ", noun, " named ", .quote(name), " (it has: ", .listSome(stored, 10L), "). Choose one with `", argument, "`.")
+  }
+  name %||% stored
+}
+
 # A list of one fit, named as it is stored.
 .findFit <- function(x, name, argument) {
   fits <- .adapterFor(x)$getState(x, .fitsKey)
@@ -51,15 +62,9 @@ getFit <- function(x, name = NULL) .findFit(x, name, "name")[[1L]]
   if (length(stored) == 0L) {
     .stop("`x` holds no fit. denoise() stores one in a SingleCellExperiment or a Seurat object, but not in a matrix.")
   }
-  if (is.null(name) && length(stored) > 1L) {
-    .stop("`x` holds ", .counted(length(stored), "fit"), ": ", .listSome(stored, 10L), ". Choose one with `", argument, "`.")
-  }
-  name <- .checkString(name %||% stored, argument)
-  if (!name %in% stored) name <- .storedResults(x)[[name]]$fit %||% name
+  if (.isString(name) && !name %in% stored) name <- .storedResults(x)[[name]]$fit %||% name
+  name <- .chooseStored(name, stored, "fit", argument)
   found <- fits[names(fits) == name]
-  if (length(found) == 0L) {
-    .stop("`x` holds no fit named ", .quote(name), " (it has: ", .listSome(stored, 10L), "). Choose one with `", argument, "`.")
-  }
   if (!all(vapply(found, identical, NA, found[[1L]]))) {
     .stop(
       "`x` holds ", length(found), " different fits named ", .quote(name), ", one from each object that was combined. ",

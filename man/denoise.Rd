@@ -27,7 +27,7 @@ denoise(
 \arguments{
 \item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
 
-\item{method}{\code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}), fitted afresh with \code{...}; or a fit.}
+\item{method}{\code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}) or \code{"dewakss"} (see \code{\link[=fitDewakss]{fitDewakss()}}), fitted afresh with \code{...}; or a fit.}
 
 \item{summary}{What to report of each value's posterior: \code{"mean"}, \code{"mode"}, \code{"sample"} (one draw) or \code{"variance"}.
 With a pair such as \code{c("mean", "sample")}, the second applies to the zeros of gated models.}
@@ -79,6 +79,7 @@ container does it, so it can stand in for \code{logcounts} or Seurat's \code{dat
 \details{
 Denoised values suit plots, embeddings and clustering. They share information between cells, so \strong{tests between
 groups belong on the raw counts}. Means are never zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed.
+Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if the default assay was never normalised.
 }
 \section{Scales}{
 \tabular{ll}{
@@ -86,10 +87,11 @@ groups belong on the raw counts}. Means are never zero, so Seurat's \code{DotPlo
    \code{"counts"} \tab Expected counts at the cell's own depth. They are not rescaled to sum to that depth. \cr
    \code{"log"} \tab \code{"counts"}, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with \code{sizeFactors(x)} if present, or else depth over mean depth. \cr
    \code{"molecules"} \tab The true number of transcripts. Its overall size rests on the assumed capture; see \code{\link[=fitPosterior]{fitPosterior()}}. \cr
+   \code{"input"} \tab For DEWAKSS, the values that were smoothed: Freeman-Tukey values or, with \code{transform = "none"}, the input's own. That is then the only scale. \cr
 }
 
 
-A mode needs \code{"molecules"}, and a variance refuses \code{"log"}. A draw on \code{"counts"} or \code{"log"} is a draw of the expected
+DEWAKSS gives only means, and no molecules. A mode needs \code{"molecules"}, and a variance refuses \code{"log"}. A draw on \code{"counts"} or \code{"log"} is a draw of the expected
 count, so it is not a whole number.
 }
 
@@ -97,7 +99,8 @@ count, so it is not a whole number.
 
 A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts keeps its captures;
-those of other cells are estimated, with the genes held fixed.
+those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
+then subset.
 }
 
 \examples{

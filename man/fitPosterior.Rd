@@ -42,9 +42,9 @@ per cell.}
 3,000 in \emph{E. coli}.}
 
 \item{keepEmpty}{Fit genes without a count too, as SCRIBE does; their prior then gives them a few molecules. By
-default they take no part, get \code{r = 0}, and stay zero.}
+default they take no part, get an \code{r} of 0, and stay zero.}
 
-\item{subsetRow}{The genes that the captures are estimated from. All genes are still fitted and denoised.}
+\item{subsetRow}{The genes behind the captures or the PCA. All genes are still denoised.}
 
 \item{assay}{The assay to read. For a \code{SingleCellExperiment} the default is \code{"counts"}, and the name of an
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},

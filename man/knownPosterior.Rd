@@ -9,7 +9,7 @@ knownPosterior(r, p, capture = 1, gate = NULL)
 \arguments{
 \item{r}{The genes' shapes, 0 or more.}
 
-\item{p}{The genes' probabilities, between 0 and 1, as in \code{dnbinom(prob = )}: the mean is \code{r * (1 - p) / p}. SCRIBE's
+\item{p}{The genes' probabilities, between 0 and 1, as in \code{dnbinom(prob = )}: the mean is \code{r*(1-p)/p}. SCRIBE's
 code reports \code{1 - p}.}
 
 \item{capture}{The cells' capture probabilities, above 0 and at most 1.}

@@ -16,7 +16,10 @@ alternative experiment is taken too. For Seurat it is the default assay or, if t
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
-\item{subsetRow}{The genes that the captures are estimated from. All genes are still fitted and denoised.}
+\item{subsetRow}{The genes behind the captures or the PCA. All genes are still denoised.}
+
+\item{dimred}{An embedding to find neighbours in, in place of the PCA: the name of one in \code{x}, or a matrix with
+cells in rows.}
 
 \item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
 
@@ -39,8 +42,8 @@ logical vector.
 Genes are rows and cells are columns. A \code{dgCMatrix} is read in place; any other matrix, a numeric data frame or a
 table is first converted to one. Counts must be finite, from 0 to 2^32, with at most 2^31 - 1 non-zeros.
 
-Fractional counts (from ambient correction, say) are rounded up or down at random, with a warning. That keeps
-their expectation, where plain rounding would undo much of the correction. Values that look normalised or logged
+Where a method needs whole counts, fractional ones (from ambient correction, say) are rounded up or down at random,
+with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that look normalised or logged
 are refused. Genes without a count are kept; cells without a count are refused.
 }
 

@@ -14,7 +14,7 @@ set -- --release --locked --manifest-path rust/Cargo.toml --target-dir "$target"
 # extendr is compiled for one version of R, and cargo cannot see when that changes.
 version=$("$R_HOME/bin/R" --version | head -n 1)
 if [ -f "$target/r-version" ] && [ "$(cat "$target/r-version")" != "$version" ]; then
-  cargo clean -p extendr-ffi "$@"
+  cargo clean -p extendr-ffi -p extendr-api "$@"
 fi
 mkdir -p "$target"
 echo "$version" >"$target/r-version"

@@ -4,6 +4,7 @@ use std::ffi::{c_uint, c_void};
 
 use extendr_api::SEXP;
 use extendr_api::prelude::*;
+use ndarray::Array2;
 
 use crate::reply::{Failure, Outcome};
 
@@ -92,6 +93,13 @@ impl Buffer {
         }
         Ok(self.0)
     }
+}
+
+/// An R matrix whose columns are the table's rows.
+pub fn columns_of(table: &Array2<f64>) -> Outcome<Robj> {
+    let mut buffer = Buffer::reals(table.len())?;
+    buffer.as_reals().iter_mut().zip(table).for_each(|(slot, &value)| *slot = value);
+    buffer.into_matrix(table.ncols(), table.nrows(), None)
 }
 
 /// Page faults cost more than the arithmetic of a dense result, and huge pages make them rare.

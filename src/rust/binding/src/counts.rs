@@ -1,7 +1,7 @@
-//! The input check's passes over the counts.
+//! Passes over the counts that belong to no one method.
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{Tally, gene_totals, round_unbiased, survey};
+use limpid_core::counts::{Rewrite, Tally, gene_totals, rewrite, survey};
 
 use crate::allocate::Buffer;
 use crate::read::Fields;
@@ -37,19 +37,24 @@ fn native_survey(call: Robj) -> List {
 }
 
 #[extendr]
-fn native_round(call: Robj) -> List {
+fn native_rewrite(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
-        let (counts, seed) = (call.counts("counts")?, call.seed("seed")?);
-        let mut rounded = Buffer::reals(call.size("stored")?)?;
-        let values = rounded.as_reals();
-        run(&call, |progress| round_unbiased(&counts, seed, values, progress))?;
-        Ok(rounded.into_vector())
+        let rule = match call.text("rule")? {
+            "round" => Rewrite::Round { seed: call.seed("seed")? },
+            "thin" => Rewrite::Thin { share: call.number("share")?, seed: call.seed("seed")? },
+            _ => Rewrite::FreemanTukey { factors: call.reals("factors")? },
+        };
+        let (counts, mut rewritten) =
+            (call.counts("counts")?, Buffer::reals(call.size("stored")?)?);
+        let values = rewritten.as_reals();
+        run(&call, |progress| rewrite(&counts, rule, values, progress))?;
+        Ok(rewritten.into_vector())
     })
 }
 
 extendr_module! {
     mod counts;
     fn native_survey;
-    fn native_round;
+    fn native_rewrite;
 }

@@ -3,6 +3,8 @@
 
 mod allocate;
 mod counts;
+mod dewakss;
+mod embedding;
 mod mock;
 mod posterior;
 mod read;
@@ -15,6 +17,8 @@ use extendr_api::prelude::*;
 extendr_module! {
     mod limpid;
     use counts;
+    use dewakss;
+    use embedding;
     use mock;
     use posterior;
     use session;

@@ -3,11 +3,10 @@
 use extendr_api::prelude::*;
 use limpid_core::mock::{Expression, MockOptions, draw_population};
 use limpid_core::{Error, Result};
-use ndarray::Array2;
 
-use crate::allocate::Buffer;
+use crate::allocate::{Buffer, columns_of};
 use crate::read::Fields;
-use crate::reply::{Outcome, reply};
+use crate::reply::reply;
 use crate::session::run;
 
 pub fn read_expression(population: &Fields) -> Result<Expression<'_>> {
@@ -20,13 +19,6 @@ pub fn read_expression(population: &Fields) -> Result<Expression<'_>> {
         depth: population.reals("depth")?,
         seed: population.seed("seed")?,
     })
-}
-
-/// An R matrix whose columns are the table's rows.
-fn columns_of(table: &Array2<f64>) -> Outcome<Robj> {
-    let mut buffer = Buffer::reals(table.len())?;
-    buffer.as_reals().iter_mut().zip(table).for_each(|(slot, &value)| *slot = value);
-    buffer.into_matrix(table.ncols(), table.nrows(), None)
 }
 
 #[extendr]

@@ -1,16 +1,16 @@
 //! The posterior method. Each call that fits or scores concerns the cells of one block.
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{CellSubset, Counts};
+use limpid_core::counts::Counts;
 use limpid_core::posterior::{
     Capture, CapturePrior, FitOptions, Genes, Posterior, Quantity, Request, Summary,
     estimate_capture, fit, log_likelihood,
 };
-use limpid_core::{Error, Progress, Result};
+use limpid_core::{Error, Result};
 
 use crate::read::Fields;
-use crate::reply::{Outcome, reply};
-use crate::session::run;
+use crate::reply::reply;
+use crate::session::run_on_block;
 
 fn read_genes(genes: &Fields) -> Result<Genes> {
     Ok(Genes {
@@ -24,21 +24,11 @@ fn read_prior(call: &Fields) -> Result<CapturePrior<'_>> {
     Ok(call.optional("anchors", Fields::reals)?.map_or(CapturePrior::Flat, CapturePrior::Anchor))
 }
 
-fn run_on_block<T: Send>(
-    call: &Fields,
-    work: impl FnOnce(&dyn Counts, Progress<'_>) -> Result<T> + Send,
-) -> Outcome<T> {
-    let (counts, cells) = (call.counts("counts")?, call.indices("cells")?);
-    run(call, |progress| work(&CellSubset::new(&counts, &cells)?, progress))
-}
-
 #[extendr]
 fn native_fit_posterior(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
-        let capture_genes: Option<Vec<bool>> = call
-            .optional("informsCapture", Fields::codes)?
-            .map(|flags| flags.iter().map(|&flag| flag != 0).collect());
+        let capture_genes = call.optional("informsCapture", Fields::marks)?;
         let options = FitOptions {
             gated: call.flag("gated")?,
             shared_odds: call.flag("sharedP")?,

@@ -61,6 +61,11 @@ impl Fields {
             .collect()
     }
 
+    /// Integers as flags: true where they are not zero.
+    pub fn marks(&self, name: &'static str) -> Result<Vec<bool>> {
+        Ok(self.codes(name)?.iter().map(|&mark| mark != 0).collect())
+    }
+
     pub fn number(&self, name: &'static str) -> Result<f64> {
         self.get(name, |value| value.as_real().or(value.as_integer().map(f64::from)))
     }

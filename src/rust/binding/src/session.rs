@@ -4,6 +4,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use extendr_api::prelude::*;
+use limpid_core::counts::{CellSubset, Counts};
 use limpid_core::{Error, Monitor, Progress};
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
@@ -46,6 +47,15 @@ pub fn run<T: Send>(
         })
     });
     Ok(result.map_err(|error| Failure::Threads(error.to_string()))??)
+}
+
+/// Like [`run`], on the `cells` of `call$counts`: those of one block.
+pub fn run_on_block<T: Send>(
+    call: &Fields,
+    work: impl FnOnce(&dyn Counts, Progress<'_>) -> limpid_core::Result<T> + Send,
+) -> Outcome<T> {
+    let (counts, cells) = (call.counts("counts")?, call.indices("cells")?);
+    run(call, |progress| work(&CellSubset::new(&counts, &cells)?, progress))
 }
 
 // The cores that this process may use, given its affinity and its cgroup.

@@ -9,7 +9,7 @@ use crate::allocate::Buffer;
 use crate::read::Fields;
 use crate::reply::{Outcome, reply};
 use crate::session::run;
-use crate::{mock, posterior};
+use crate::{dewakss, mock, posterior};
 
 #[extendr]
 fn native_tile(call: Robj) -> List {
@@ -19,6 +19,7 @@ fn native_tile(call: Robj) -> List {
         let write = |denoiser: &dyn Denoiser| tile(&call, &recipe, &counts, denoiser);
         match recipe.text("method")? {
             "posterior" => write(&posterior::denoiser(&recipe, &counts)?),
+            "dewakss" => write(&dewakss::denoiser(&recipe, &counts, &recipe.counts("graph")?)?),
             "truth" => write(&mock::read_expression(&recipe)?),
             _ => Err(Error::Invalid("method").into()),
         }

@@ -4,10 +4,14 @@
 //! runs on the current rayon pool, and no result depends on the size of that pool.
 
 pub mod counts;
+pub mod dewakss;
 mod error;
+pub mod graph;
 pub mod mock;
+pub mod neighbors;
 mod newton;
 pub mod output;
+pub mod pca;
 pub mod posterior;
 mod progress;
 pub mod random;

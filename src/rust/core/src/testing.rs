@@ -1,6 +1,9 @@
 //! What the unit tests share.
 
-use crate::counts::Csc;
+use ndarray::{Array2, Axis};
+
+use crate::Monitor;
+use crate::counts::{Csc, Packed};
 use crate::random::{Key, Purpose, Stream};
 
 /// An owned sparse matrix.
@@ -40,12 +43,40 @@ impl Matrix {
         Csc::new(self.n_genes, &self.offsets, &self.genes, &self.values).unwrap()
     }
 
+    pub fn n_cells(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn packed(&self) -> Packed {
+        let genes: Vec<usize> = (0..self.n_genes).collect();
+        Packed::new(&self.counts(), &genes, |_, _, value| value, Monitor::default().progress())
+            .unwrap()
+    }
+
     pub fn get(&self, gene: usize, cell: usize) -> f64 {
         let span = self.offsets[cell] as usize..self.offsets[cell + 1] as usize;
         self.genes[span.clone()]
             .binary_search(&(gene as u32))
             .map_or(0.0, |at| self.values[span.start + at])
     }
+}
+
+pub fn rownorm(matrix: Array2<f64>) -> Array2<f64> {
+    &matrix / &matrix.sum_axis(Axis(1)).insert_axis(Axis(1))
+}
+
+/// M_t by its definition. A row that a step would empty stays as it was.
+pub fn dense_diffusion(graph: &Array2<f64>, steps: usize) -> Array2<f64> {
+    (1..steps).fold(graph.clone(), |before, _| {
+        let mut after = before.dot(graph);
+        after.diag_mut().fill(0.0);
+        for (mut after, before) in after.rows_mut().into_iter().zip(before.rows()) {
+            if after.sum() == 0.0 {
+                after.assign(&before);
+            }
+        }
+        rownorm(after)
+    })
 }
 
 pub fn stream(seed: u64) -> Stream {

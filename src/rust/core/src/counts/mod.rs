@@ -1,8 +1,9 @@
 //! The one source of counts: every algorithm reads its input through [`Counts`].
 
 mod csc;
+mod packed;
 pub(crate) mod products;
-mod rounding;
+mod rewrite;
 pub(crate) mod scan;
 mod survey;
 
@@ -10,8 +11,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use csc::Csc;
-pub use rounding::round_unbiased;
-pub use survey::{Survey, Tally, gene_totals, survey};
+pub use packed::Packed;
+pub(crate) use packed::{TILE_GENES, add_cell};
+pub use rewrite::{Rewrite, freeman_tukey, rewrite};
+pub use survey::{Survey, Tally, gene_totals, genes_seen, survey};
 
 use crate::{Error, Result};
 

@@ -28,6 +28,7 @@ pub struct Survey {
     /// Of the dimensions and the non-zero entries. It is stored in fits, so it must never change.
     pub checksum: u64,
     pub non_zeros: u64,
+    /// In absolute value.
     pub largest: f64,
     pub not_finite: Tally,
     pub negative: Tally,
@@ -78,8 +79,8 @@ fn survey_cell(cell: usize, entries: Entries<'_>, n_genes: usize) -> CellSurvey 
         found.total += value;
         found.hash = found.hash.wrapping_add(mix(value.to_bits() ^ gene as u64));
         found.non_zeros += 1;
-        if value > found.largest {
-            found.largest = value;
+        if value.abs() > found.largest {
+            found.largest = value.abs();
         }
         // Adding 2^52 drops any fraction, so this passes just the plain counts.
         const NO_FRACTION: f64 = (1u64 << 52) as f64;
@@ -111,6 +112,15 @@ pub fn gene_totals(counts: &dyn Counts, progress: Progress<'_>) -> Result<Vec<f6
         entries.iter().for_each(|(gene, value)| totals[gene - first_gene] += value);
     })?;
     Ok(totals)
+}
+
+/// The genes that are not zero everywhere, in order.
+pub fn genes_seen(counts: &dyn Counts, progress: Progress<'_>) -> Result<Vec<usize>> {
+    let mut is_seen = vec![false; counts.n_genes()];
+    scan::by_gene(counts, &mut is_seen, progress, |_, entries, first_gene, is_seen| {
+        entries.iter().for_each(|(gene, value)| is_seen[gene - first_gene] |= value != 0.0);
+    })?;
+    Ok((0..is_seen.len()).filter(|&gene| is_seen[gene]).collect())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod negative_binomial;
 
 use std::convert::Infallible;
 
+use rand::seq::SliceRandom;
 use rand::{TryRng, rand_core::utils::fill_bytes_via_next_word};
 use rand_distr::{Distribution, Gamma, Poisson};
 
@@ -20,6 +21,10 @@ pub enum Purpose {
     Posterior = 2,
     Gate = 3,
     Mock = 4,
+    Thinning = 5,
+    Lanczos = 6,
+    Race = 7,
+    Insertion = 8,
 }
 
 /// 2^64 over the golden ratio: the increment of SplitMix64 (Steele, Lea and Flood 2014).
@@ -59,6 +64,13 @@ impl Key {
     #[inline(always)]
     pub fn spare_bits(self) -> usize {
         (self.0 & 0xfff) as usize
+    }
+
+    /// `0..len` in a random order.
+    pub fn permutation(self, len: usize) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..len).collect();
+        order.shuffle(&mut self.stream());
+        order
     }
 
     /// The key's children in order, for samplers that need several values.

@@ -6,9 +6,11 @@
 
 mod lanes;
 mod math;
+mod row;
 
 pub use lanes::{Lanes, strides};
 pub use pulp::{Arch, Simd};
+pub use row::Row;
 
 /// The most `f64` lanes of any instruction set. Rows padded to a multiple need no partial loads.
 pub const MAX_LANES: usize = 8;

@@ -1,0 +1,80 @@
+# The grid of a DEWAKSS search, before and after it is scored.
+
+.logSpaced <- function(from, to) as.integer(round(exp(seq(log(from), log(to), length.out = 10L))))
+
+# One block's grid (NA where a setting does not apply), the largest `pcs` and `k` that it allows, and its share of what
+# the user brought.
+.planDewakss <- function(cells, settings, input) {
+  if (!is.null(settings$graph) && !is.list(settings$graph)) {
+    grid <- data.frame(pcs = NA_integer_, k = NA_integer_, mode = NA_character_, decay = NA_real_)
+    return(list(grid = grid, affinities = .affinitiesWithin(settings$graph, cells, input)))
+  }
+  plan <- list(
+    neighbors = if (!is.null(settings$graph)) .neighborsWithin(settings$graph, cells, input),
+    embedding = if (!is.null(settings$dimred)) settings$dimred[cells, , drop = FALSE]
+  )
+  nGenes <- length(settings$subsetRow %||% input$geneTotals)
+  size <- paste(if (is.null(input$block)) "`x` has" else "a block has", .counted(length(cells), "cell"))
+  plan$most <- list(pcs = ncol(plan$embedding) %||% max(min(length(cells), nGenes) - 1L, 1L), k = length(cells))
+  reasons <- list(pcs = paste(size, "and", .counted(nGenes, "gene")), k = size)
+  if (!is.null(plan$embedding)) reasons$pcs <- paste("`dimred` has", .counted(plan$most$pcs, "column"))
+  defaults <- list(pcs = .logSpaced(10, 200), k = .logSpaced(5, 200))
+  if (!is.null(plan$neighbors)) {
+    plan$most$k <- nrow(plan$neighbors$index) + 1L
+    reasons$k <- paste("`graph` lists", .counted(plan$most$k - 1L, "other cell"))
+    defaults$pcs <- NULL
+  }
+
+  values <- list(pcs = NA_integer_)
+  for (name in names(defaults)) {
+    values[[name]] <- .fitWithin(settings[[name]], defaults[[name]], plan$most[[name]], name, reasons[[name]])
+    if (is.null(settings[[name]]) && plan$most[[name]] < max(defaults[[name]])) {
+      plan$shrunk <- c(plan$shrunk, paste0("`", name, "` up to ", plan$most[[name]]))
+    }
+  }
+  axes <- list(k = values$k, mode = settings$mode, decay = settings$decay, pcs = values$pcs)
+  if (prod(lengths(axes)) * max(length(settings$steps), 1L) > 1e5) .stop("The grid has over 100,000 settings. Use fewer values.")
+  plan$grid <- expand.grid(axes, KEEP.OUT.ATTRS = FALSE, stringsAsFactors = FALSE)[c("pcs", "k", "mode", "decay")]
+  plan
+}
+
+# The core counts neighbours without the cell itself, and wants a value even where it will not look.
+.nativeGrid <- function(grid, settings) {
+  filled <- Map(function(values, unused) replace(values, is.na(values), unused), grid, list(0L, 2L, "unweighted", 1))
+  unname(Map(
+    list,
+    pcs = filled$pcs, others = filled$k - 1L, mode = filled$mode, decay = filled$decay,
+    symmetrize = settings$symmetrize, bandwidth = settings$bandwidth
+  ))
+}
+
+.scoreTable <- function(fit, plan) {
+  scores <- fit$scores
+  table <- data.frame(
+    plan$grid[scores$setting, ], scores[c("steps", "mse", "se", "cells")],
+    sampled = scores$cells < max(scores$cells), best = seq_along(scores$mse) == fit$best
+  )
+  table[order(table$pcs, table$k, table$mode, table$decay, table$steps), ]
+}
+
+.stackBlocks <- function(tables) {
+  table <- do.call(rbind, c(unname(tables), make.row.names = FALSE))
+  if (!is.null(names(tables))) {
+    table <- cbind(block = factor(rep(names(tables), vapply(tables, nrow, 1L)), names(tables)), table)
+  }
+  table
+}
+
+# Where the best setting is at an end of a searched range that could have been longer.
+.gridEdges <- function(table, plan) {
+  limits <- list(pcs = c(1L, plan$most$pcs), k = c(2L, plan$most$k), decay = NULL, steps = 1L)
+  unlist(lapply(names(limits), function(name) {
+    best <- table[[name]][table$best]
+    end <- c("smallest", "largest")[which(range(table[[name]]) == best)]
+    if (length(end) == 1L && !best %in% limits[[name]]) paste0("the ", end, " `", name, "` (", best, ")")
+  }))
+}
+
+.describeEdges <- function(edges) {
+  paste0("The best setting is on the edge of the grid, at ", paste(edges, collapse = " and "), ". A wider grid may do better.")
+}

@@ -1,0 +1,103 @@
+#' Inspect a DEWAKSS fit
+#'
+#' Methods for the result of [fitDewakss()].
+#'
+#' The fit also holds `cellErrors`, each cell's mean squared error under the best setting, and `variances`, those of
+#' the PCs (by block, if there are blocks).
+#'
+#' @param object,x A fit. `getGraph()` also takes a container that holds one.
+#' @param from The name of the fit in a container; see [getFit()].
+#' @param row.names,optional,... Unused.
+#' @return `as.data.frame()` gives a row for each setting tried: `block` (if any), `pcs`, `k`, `mode`, `decay`, `steps`,
+#'   `mse`, `se`, `cells` (how many were scored), `sampled` (not all were) and `best`. In a sampled row, `mse` is the
+#'   best MSE plus the paired difference from it on those cells, and `se` is the standard error of that difference.
+#'
+#'   `coef()` gives the chosen row, one for each block. `plot()` gives a ggplot of the MSE over the grid.
+#'
+#'   `getGraph()` gives the chosen graph for one step: a sparse cells x cells matrix whose rows sum to 1. It can be
+#'   stored with `colPair<-`, or after `SeuratObject::as.Graph()`. Subsetting the cells of a stored graph loses edges.
+#' @examples
+#' sce <- denoise(mockCells(nCells = 400, nGenes = 400), "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))
+#' fit <- getFit(sce)
+#' fit
+#' head(as.data.frame(fit))
+#' plot(fit)
+#' SingleCellExperiment::colPair(sce, "dewakss") <- getGraph(sce)
+#' @name limpidDewakss
+NULL
+
+#' @rdname limpidDewakss
+#' @export
+as.data.frame.limpidDewakss <- function(x, row.names = NULL, optional = FALSE, ...) { # nolint: object_name_linter.
+  .checkFit(x)$scores
+}
+
+#' @rdname limpidDewakss
+#' @export
+coef.limpidDewakss <- function(object, ...) {
+  scores <- as.data.frame(object)
+  `rownames<-`(scores[scores$best, setdiff(names(scores), c("cells", "sampled", "best"))], NULL)
+}
+
+#' @rdname limpidDewakss
+#' @export
+getGraph <- function(x, from = NULL) {
+  fit <- if (inherits(x, "limpidFit")) .checkFit(x) else .findFit(x, from, "from")[[1L]]
+  if (fit$method != "dewakss") .stop("A ", fit$method, " fit has no single graph. Use a fit from fitDewakss().")
+  if (!inherits(x, "limpidFit") && (!identical(colnames(x), fit$data$cells) || ncol(x) != fit$data$dim[2L])) {
+    .stop("The cells of `x` have changed since the fit. For the graph of the fitted cells, use getGraph(getFit(x)).")
+  }
+  graph <- Matrix::t(fit$graph)
+  dimnames(graph) <- list(fit$data$cells, fit$data$cells)
+  graph
+}
+
+#' @rdname limpidDewakss
+#' @export
+print.limpidDewakss <- function(x, ...) {
+  scores <- as.data.frame(x)
+  cat(
+    "DEWAKSS on ", .describeData(x), "\n", "Best of ", .counted(nrow(scores), "setting"),
+    if (any(scores$sampled)) c(" (", sum(scores$sampled), " dropped after a sample of cells)"), ":\n",
+    sep = ""
+  )
+  best <- coef(x)
+  print(best[!vapply(best, anyNA, NA) & names(best) != "se"], row.names = FALSE)
+  if (length(x$edges) > 0L) cat(.describeEdges(x$edges), "\n", sep = "")
+  cat("The MSE chooses among settings; it does not show that denoising helped.\n")
+  invisible(x)
+}
+
+#' @rdname limpidDewakss
+#' @export
+plot.limpidDewakss <- function(x, ...) {
+  scores <- as.data.frame(x)
+  axes <- c(k = "neighbours (k)", steps = "steps", pcs = "PCs", decay = "decay")
+  varying <- function(columns) Filter(function(column) length(unique(scores[[column]])) > 1L, columns)
+  # Steps that ran to the best belong to a few settings only, so each shows just its best.
+  if (is.null(x$settings$steps) && length(varying(c("k", "pcs"))) > 0L) {
+    scores <- scores[order(scores$mse), ]
+    scores <- scores[!duplicated(scores[intersect(c("block", "pcs", "k", "mode", "decay"), names(scores))]), ]
+    axes <- axes[names(axes) != "steps"]
+  }
+  across <- c(varying(names(axes)), "steps")[1L]
+  colour <- utils::head(setdiff(varying(intersect(c("pcs", "steps", "decay"), names(axes))), across), 1L)
+  facets <- setdiff(varying(c("block", "mode", names(axes))), c(across, colour))
+  scores$line <- if (length(colour) > 0L) factor(scores[[colour]]) else ""
+  scores$scored <- factor(ifelse(scores$sampled, "a sample", "all cells"), c("all cells", "a sample"))
+  ggplot2::ggplot(scores, ggplot2::aes(.data[[across]], .data$mse, colour = .data$line)) +
+    list(
+      if (length(varying(across)) > 0L) ggplot2::geom_line(),
+      ggplot2::geom_point(ggplot2::aes(shape = .data$scored)),
+      ggplot2::geom_point(data = scores[scores$best, ], shape = 0, size = 5, colour = "black"),
+      ggplot2::scale_x_log10(),
+      ggplot2::scale_shape_manual(values = c("all cells" = 16, "a sample" = 1)),
+      ggplot2::scale_colour_viridis_d(end = 0.9, guide = if (length(colour) > 0L) "legend" else "none"),
+      if (length(facets) > 0L) {
+        ggplot2::facet_wrap(facets, labeller = "label_both", scales = if ("block" %in% facets) "free_y" else "fixed")
+      },
+      ggplot2::labs(x = c(axes, steps = "steps")[[across]], y = "mean squared error", colour = unname(axes[colour]), shape = "scored on"),
+      ggplot2::ggtitle("DEWAKSS: the objective, with the best setting boxed"),
+      ggplot2::theme_bw()
+    )
+}

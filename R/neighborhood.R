@@ -1,0 +1,123 @@
+# What a user may bring in place of limpid's own PCA or neighbour search, checked and in the order of the cells.
+
+.metrics <- c("euclidean", "cosine", "correlation", "manhattan")
+
+.fetchNamed <- function(name, fetchers, noun, argument) {
+  fetchers[[.chooseStored(name, as.character(names(fetchers)), noun, argument)]]()
+}
+
+# The row of `table` for each cell of the input.
+.rowsForCells <- function(table, input, argument) {
+  if (nrow(table) != input$dim[2L] && (is.null(rownames(table)) || !all(input$cells %in% rownames(table)))) {
+    .stop(
+      "`", argument, "` has ", .counted(nrow(table), "row"), ", but `x` has ", .counted(input$dim[2L], "cell"),
+      ". Give one row for each cell."
+    )
+  }
+  .align(stats::setNames(seq_len(nrow(table)), rownames(table)), input, 2L, argument)
+}
+
+# A cells x dimensions matrix of doubles.
+.readEmbedding <- function(dimred, input) {
+  if (.isString(dimred)) {
+    dimred <- .fetchNamed(dimred, .adapterFor(input$container)$embeddings(input$container), "embedding", "dimred")
+  }
+  points <- if (length(dim(dimred)) == 2L) DelayedArray::as.matrix(dimred)
+  if (!is.numeric(points) || ncol(points) == 0L) .refuse("dimred", "the name of an embedding, or a numeric matrix", dimred)
+  points <- points[.rowsForCells(points, input, "dimred"), , drop = FALSE]
+  bad <- which(rowSums(!is.finite(points) | abs(points) > 1e15) > 0)
+  if (length(bad) > 0L) {
+    .stop(
+      "`dimred` is missing, infinite or beyond 1e15 for ", .counted(length(bad), "cell"), ": ", .listAt(bad, input$cells),
+      ". Remove those cells, or embed them."
+    )
+  }
+  matrix(as.double(points), nrow(points))
+}
+
+# Either a dgCMatrix of affinities or list(index, distance), with a row for each cell.
+.readGraph <- function(graph, input) {
+  if (.isString(graph)) graph <- .fetchNamed(graph, .adapterFor(input$container)$graphs(input$container), "graph", "graph")
+  if (.isClass(graph, "Neighbor")) {
+    graph <- list(index = SeuratObject::Indices(graph), distance = SeuratObject::Distances(graph))
+  }
+  if (is.list(graph) && !is.data.frame(graph)) .readNeighborLists(graph, input) else .readAffinities(graph, input)
+}
+
+.readAffinities <- function(graph, input) {
+  isMatrix <- is(graph, "Matrix") || (is.matrix(graph) && (is.numeric(graph) || is.logical(graph)))
+  if (!isMatrix || any(dim(graph) != input$dim[2L])) {
+    .refuse("graph", paste0("a name, a square matrix for the ", .number(input$dim[2L]), " cells, or a list of neighbours"), graph)
+  }
+  if (isS4(graph)) .checkSlots(graph, "graph")
+  rows <- .rowsForCells(graph, input, "graph")
+  columns <- if (is.null(colnames(graph))) rows else .rowsForCells(Matrix::t(graph), input, "graph")
+  graph <- .generalSparse(graph)[rows, columns, drop = FALSE]
+  bad <- unique(graph@i[!is.finite(graph@x) | graph@x < 0 | graph@x > 1e290]) + 1L
+  if (length(bad) > 0L) {
+    .stop(
+      "`graph` has negative, missing or infinite weights for ", .counted(length(bad), "cell"), ": ",
+      .listAt(sort(bad), input$cells), ". Give affinities: zero for no edge, and larger for nearer cells."
+    )
+  }
+  .sparseFromSlots(graph@i, graph@p, graph@x, nrow(graph))
+}
+
+# A block's affinities with each cell's in its column, as the core reads them.
+.affinitiesWithin <- function(graph, cells, input) {
+  graph <- graph[cells, cells, drop = FALSE]
+  linked <- graph > 0
+  alone <- cells[Matrix::rowSums(linked) == Matrix::diag(linked)]
+  if (length(alone) > 0L) {
+    .stop(
+      "In `graph`, ", .counted(length(alone), "cell"), " have no neighbour", if (!is.null(input$block)) " in their block",
+      ": ", .listAt(alone, input$cells), ". Connect them, or remove them."
+    )
+  }
+  Matrix::t(graph)
+}
+
+# Sorted by distance, and without the cell itself.
+.readNeighborLists <- function(lists, input) {
+  # As BiocNeighbors, RANN, FNN and uwot name them.
+  index <- lists[[match(TRUE, names(lists) %in% c("index", "nn.idx", "nn.index", "idx"))]]
+  distance <- lists[[match(TRUE, names(lists) %in% c("distance", "nn.dists", "nn.dist", "dist"))]]
+  nCells <- input$dim[2L]
+  isTable <- function(table) is.matrix(table) && is.numeric(table) && nrow(table) == nCells && ncol(table) > 0L
+  if (!isTable(index) || !isTable(distance) || ncol(index) != ncol(distance)) {
+    .stop("A list in `graph` needs the matrices `index` and `distance`, each with a row for each of the ", .number(nCells), " cells.")
+  }
+  if (!identical(.rowsForCells(index, input, "graph"), seq_len(nCells))) {
+    .stop("The rows of `graph`'s neighbours are in another order than the cells of `x`. Find the neighbours again.")
+  }
+  .checkValues(c(index), function(index) index %in% seq_len(nCells), "positions of cells", "graph$index")
+  .checkValues(c(distance), function(distance) distance >= 0 & distance <= 1e30, "from 0 to 1e30", "graph$distance")
+  isSelf <- index == row(index)
+  kept <- seq_len(ncol(index) - any(isSelf))
+  if (length(kept) == 0L || anyDuplicated(c((row(index) - 1) * as.double(nCells) + index))) {
+    .stop("Each row of `graph$index` must list at least one other cell, and no cell twice.")
+  }
+  sorted <- matrix(order(row(index), isSelf, distance, index), nCells, byrow = TRUE)[, kept]
+  list(index = matrix(as.integer(index[c(sorted)]), nCells), distance = matrix(as.double(distance[c(sorted)]), nCells))
+}
+
+# A block's lists with each cell's in its column, as the core reads them.
+.neighborsWithin <- function(lists, cells, input) {
+  index <- matrix(match(lists$index[cells, ], cells), length(cells))
+  crossing <- cells[rowSums(is.na(index)) > 0]
+  if (length(crossing) > 0L) {
+    .stop(
+      "In `graph`, ", .counted(length(crossing), "cell"), " have neighbours in another `block`: ",
+      .listAt(crossing, input$cells), ". Find neighbours within each block, or pass the embedding as `dimred`."
+    )
+  }
+  list(index = t(index), distance = t(lists$distance[cells, , drop = FALSE]))
+}
+
+# Explicit values above `most` are an error; defaults are cut down to it.
+.fitWithin <- function(values, defaults, most, argument, reason) {
+  if (any(values > most)) {
+    .stop("`", argument, "` goes up to ", .number(max(values)), ", but ", reason, ". Use at most ", .number(most), ".")
+  }
+  values %||% unique(pmin(defaults, as.integer(most)))
+}

@@ -1,0 +1,36 @@
+#' The Freeman-Tukey transform of depth-normalised counts
+#'
+#' Scales each cell to the median depth, then takes `sqrt(x) + sqrt(x + 1) - 1`. That evens out Poisson noise and keeps
+#' zeros, so the result stays sparse. It is what [fitDewakss()] smooths.
+#'
+#' The inverse is `((t^2 - 1) / (2 * t))^2` with `t = y + 1`. The inverse of an *average* is too low for weak genes, so
+#' for smoothed counts use `denoise(x, "dewakss", scale = "counts")`.
+#'
+#' @inheritParams limpid-arguments
+#' @return A genes x cells `dgCMatrix`, whatever the class of `x`.
+#' @examples
+#' freemanTukey(mockCells(nCells = 50, nGenes = 100))[1:5, 1:5]
+#' @export
+freemanTukey <- function(x, assay = NULL, layer = NULL, depth = NULL, block = NULL, assumeCounts = FALSE,
+                         threads = NULL, verbose = NULL) {
+  session <- .session(threads, verbose)
+  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, reads = "counts")
+  factors <- .depthFactors(.depthOf(input), .cellsByBlock(input$block, input$dim[2L]))
+  values <- .rewrite(input$counts, "freemanTukey", session, factors = factors)
+  values@Dimnames <- list(input$genes, input$cells)
+  values
+}
+
+# What takes each cell to its block's median depth; zero for a cell without any.
+.depthFactors <- function(depth, cellsByBlock = list(seq_along(depth))) {
+  medians <- lapply(cellsByBlock, function(cells) rep(stats::median(depth[cells]), length(cells)))
+  ifelse(depth > 0, .unblock(medians, cellsByBlock) / depth, 0)
+}
+
+# Deals each molecule to `train` with probability `share`, and otherwise to `test`. Both keep the pattern of the counts.
+.splitCounts <- function(counts, share, session) {
+  train <- .rewrite(counts, "thin", session, share = share, seed = session$seed())
+  test <- train
+  test@x <- counts@x - train@x
+  list(train = train, test = test)
+}

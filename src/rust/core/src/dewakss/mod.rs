@@ -1,0 +1,166 @@
+//! DEWAKSS (Tjärnberg et al. 2021): each cell becomes a weighted mean of other cells.
+//!
+//! The distance from that mean to the cell is then a prediction error, so the graph that gives the
+//! smallest can be chosen without any truth.
+
+mod candidates;
+mod race;
+mod score;
+#[cfg(test)]
+mod tests;
+
+use ndarray::{Array2, ArrayView2};
+
+use candidates::{Candidates, Source};
+use race::{FIRST_SAMPLE, Race};
+use score::Scorer;
+
+use crate::counts::{Counts, Packed, genes_seen};
+use crate::graph::{Graph, Kernel, Normalization, power_coefficients};
+use crate::neighbors::{Metric, Neighbors, Search};
+use crate::pca::pca;
+use crate::random::{Key, Purpose};
+use crate::simd::Row;
+use crate::{Error, Progress, Result};
+
+/// One point of the grid, but for its steps.
+#[derive(Debug, Clone, Copy)]
+pub struct Setting {
+    pub pcs: usize,
+    pub kernel: Kernel,
+}
+
+/// How far along the way from values to graph the caller's input is.
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    /// PCA of the genes that are marked, or of all.
+    Values(Option<&'a [bool]>),
+    /// Cells x dimensions.
+    Embedding(ArrayView2<'a, f64>),
+    Neighbors(&'a Neighbors),
+    Graph(&'a Graph),
+}
+
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub normalization: Normalization<'a>,
+    pub start: Start<'a>,
+    pub metric: Metric,
+    pub search: Search,
+    pub settings: &'a [Setting],
+    /// Without them, the best settings take steps until their error rises.
+    pub steps: Option<&'a [usize]>,
+    pub exhaustive: bool,
+    pub seed: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Score {
+    pub setting: usize,
+    pub steps: usize,
+    pub mse: f64,
+    /// Of the difference from the best; zero if every cell was scored.
+    pub se: f64,
+    pub cells: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Fit {
+    pub scores: Vec<Score>,
+    pub best: usize,
+    /// The best setting's graph, for one step.
+    pub graph: Graph,
+    /// What takes that graph to the best number of steps, if that is more than one.
+    pub powers: Option<Array2<f64>>,
+    /// Each cell's mean squared error.
+    pub cell_errors: Vec<f64>,
+    /// Of the PCs, if any were computed.
+    pub variances: Vec<f64>,
+}
+
+pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -> Result<Fit> {
+    let &Options { normalization, start, metric, search, settings, steps, exhaustive, seed } =
+        options;
+    let n_cells = counts.n_cells();
+    Error::unless(normalization.factors.len() == n_cells && n_cells > 1, "factors")?;
+    Error::unless(
+        !settings.is_empty() && steps.is_none_or(|steps| steps.iter().min() > Some(&0)),
+        "settings",
+    )?;
+    let genes = genes_seen(counts, progress.part(0.01))?;
+    let pack = |genes: &[usize]| {
+        Packed::new(
+            counts,
+            genes,
+            |_, cell, value| normalization.apply(cell, value),
+            progress.part(0.02),
+        )
+    };
+    let pcs = settings.iter().map(|setting| setting.pcs).max().unwrap_or(0);
+
+    // A subset's copy is gone again before the whole one is made.
+    let embed = |matrix: &Packed| pca(matrix, pcs, progress.part(0.35));
+    let mut components = None;
+    if let Start::Values(Some(marked)) = start {
+        Error::unless(marked.len() == counts.n_genes(), "subsetRow")?;
+        components = Some(embed(&pack(
+            &genes.iter().copied().filter(|&gene| marked[gene]).collect::<Vec<_>>(),
+        )?)?);
+    }
+    let matrix = pack(&genes)?;
+    let source = match start {
+        Start::Values(_) => {
+            let found = components.take().map_or_else(|| embed(&matrix), Ok)?;
+            Source::Embedding(components.insert(found).scores.view(), metric, search)
+        }
+        Start::Embedding(points) if points.nrows() == n_cells && pcs <= points.ncols() => {
+            Source::Embedding(points.reborrow(), metric, search)
+        }
+        Start::Neighbors(neighbors) if neighbors.n_cells() == n_cells => {
+            Source::Neighbors(neighbors)
+        }
+        Start::Graph(graph) if graph.rows() == n_cells => Source::Graph(graph),
+        _ => return Err(Error::Invalid("graph")),
+    };
+
+    let order = if exhaustive { (0..n_cells).collect() } else { Key::new(seed, Purpose::Race).permutation(n_cells) };
+    let scorer = Scorer::new(&matrix, rows_to_add(options, n_cells), progress)?;
+    let mut race = Race::new(Candidates::new(source, settings, scorer), &order, exhaustive);
+    let mut best = race.run(steps.unwrap_or(&[1]), progress.part(0.55))?;
+    if steps.is_none() {
+        best = race.run_to_best(best, progress.part(0.05))?;
+    }
+
+    let scores = race.scores(best, counts.n_genes());
+    let mut cell_errors = vec![0.0; n_cells];
+    order
+        .iter()
+        .zip(&race.trials[best].errors)
+        .for_each(|(&cell, error)| cell_errors[cell] = error / counts.n_genes() as f64);
+    let graph = race.candidates.graph(scores[best].setting, progress.uncounted())?;
+    drop(race);
+    let powers = (scores[best].steps > 1)
+        .then(|| power_coefficients(&graph, scores[best].steps, progress.uncounted()))
+        .transpose()?;
+    Ok(Fit {
+        scores,
+        best,
+        graph,
+        powers,
+        cell_errors,
+        variances: components.map(|found| found.variances).unwrap_or_default(),
+    })
+}
+
+/// Roughly how many sparse rows the search would add up to score its cells directly.
+fn rows_to_add(options: &Options<'_>, n_cells: usize) -> f64 {
+    let others = options.settings.iter().map(|setting| setting.kernel.others).max().unwrap_or(0);
+    let passes = (options.settings.len() as f64 / 10.0).max(1.0);
+    let sample = if options.exhaustive { n_cells } else { FIRST_SAMPLE.min(n_cells) } as f64;
+    let walks = options.steps.map_or(1, |steps| {
+        options.settings.len() * steps.iter().filter(|&&steps| steps > 1).count()
+    });
+    // A symmetrised row is half as long again, and a walk soon reaches every cell.
+    1.5 * others as f64 * (passes * sample + n_cells as f64)
+        + walks as f64 * sample * (n_cells / Row::LEN) as f64
+}

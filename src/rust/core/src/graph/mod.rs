@@ -1,0 +1,70 @@
+//! The one graph builder, and what is done with its graphs: walks, and smoothing.
+
+mod edges;
+mod smooth;
+#[cfg(test)]
+mod tests;
+mod walk;
+mod weights;
+
+use sprs::CsMatI;
+
+pub(crate) use edges::Edges;
+pub use smooth::{Normalization, Smoother};
+pub(crate) use walk::Walk;
+pub use walk::power_coefficients;
+pub(crate) use weights::{Scratch, Weights};
+
+use crate::counts::Counts;
+use crate::{Error, Result};
+
+/// A transition matrix, by rows: each cell's weights on other cells, which sum to 1.
+pub type Graph = CsMatI<f64, u32, usize>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// exp(-(distance / bandwidth)^decay). The bandwidth is the mean distance of the neighbour's own
+    /// list or, if `global`, of all lists.
+    Distances {
+        global: bool,
+    },
+    /// UMAP's fuzzy union, to the power `decay`.
+    Connectivities,
+    Unweighted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Kernel {
+    /// Neighbours of each cell, not counting itself.
+    pub others: usize,
+    pub mode: Mode,
+    pub decay: f64,
+    /// Use rownorm(B + B') in place of B.
+    pub symmetrize: bool,
+}
+
+fn from_rows(rows: Vec<Vec<(u32, f64)>>) -> Graph {
+    let (n_cells, entries) = (rows.len(), rows.iter().map(Vec::len).sum());
+    let (mut starts, mut columns) =
+        (vec![0], (Vec::with_capacity(entries), Vec::with_capacity(entries)));
+    for row in rows {
+        columns.extend(row);
+        starts.push(columns.0.len());
+    }
+    Graph::new((n_cells, n_cells), starts, columns.0, columns.1)
+}
+
+/// The transition matrix of non-negative affinities, each cell's in its own column: the diagonal is
+/// dropped and the rest normalised. Every cell must have a neighbour.
+pub fn from_affinities(affinities: &dyn Counts) -> Result<Graph> {
+    let cells: Vec<usize> = (0..affinities.n_cells()).collect();
+    Error::unless(affinities.n_genes() == cells.len(), "graph")?;
+    let block = affinities.read(&cells, 0..cells.len())?;
+    let rows = block.cells().enumerate().map(|(cell, entries)| {
+        let others = || entries.iter().filter(|&(other, weight)| other != cell && weight > 0.0);
+        let total: f64 = others().map(|(_, weight)| weight).sum();
+        Error::unless(total > 0.0 && total.is_finite(), "graph")?;
+        Ok(others().map(|(other, weight)| (other as u32, weight / total)).collect())
+    });
+    rows.collect::<Result<_>>().map(from_rows)
+}

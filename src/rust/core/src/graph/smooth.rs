@@ -1,0 +1,232 @@
+//! A graph applied to the counts, as tiles.
+
+use ndarray::ArrayView2;
+use rayon::prelude::*;
+
+use crate::counts::{Counts, freeman_tukey};
+use crate::output::{Denoiser, Filler, GeneSelection};
+use crate::simd::{Arch, Simd};
+use crate::{Error, Progress, Result};
+
+/// Genes per slab. One step adds sparse rows into a column that stays in the first-level cache; more
+/// steps need the slab dense for all cells.
+const SPARSE_SLAB: usize = 2048;
+const DENSE_SLAB: usize = 32;
+const BLOCK_CELLS: usize = 256;
+
+/// What is averaged: each cell's values times its factor, then perhaps transformed.
+#[derive(Debug, Clone, Copy)]
+pub struct Normalization<'a> {
+    pub factors: &'a [f64],
+    pub freeman_tukey: bool,
+}
+
+impl Normalization<'_> {
+    #[inline(always)]
+    pub(crate) fn apply(self, cell: usize, value: f64) -> f64 {
+        let scaled = value * self.factors[cell];
+        if self.freeman_tukey { freeman_tukey(scaled) } else { scaled }
+    }
+}
+
+pub struct Smoother<'a> {
+    pub counts: &'a dyn Counts,
+    pub normalization: Normalization<'a>,
+    /// The transition matrix, with each cell's row in its column.
+    pub graph: &'a dyn Counts,
+    /// From [`super::power_coefficients`], if there is more than one step.
+    pub powers: Option<ArrayView2<'a, f64>>,
+    /// Multiplies each cell's result.
+    pub rescale: &'a [f64],
+}
+
+/// The normalised entries of a slab, for a run of cells.
+#[derive(Default)]
+struct Sources {
+    ends: Vec<usize>,
+    rows: Vec<u16>,
+    values: Vec<f64>,
+}
+
+impl Smoother<'_> {
+    fn read_sources(&self, genes: &GeneSelection, cells: &[usize]) -> Result<Sources> {
+        let mut sources = Sources { ends: vec![0], ..Sources::default() };
+        for (&cell, entries) in cells.iter().zip(genes.read(self.counts, cells)?.cells()) {
+            genes.for_each_entry(entries, |row, value| {
+                sources.rows.push(row as u16);
+                sources.values.push(self.normalization.apply(cell, value));
+            });
+            sources.ends.push(sources.rows.len());
+        }
+        Ok(sources)
+    }
+
+    fn one_step<'s>(
+        &'s self,
+        genes: &'s GeneSelection,
+        cells: &[usize],
+        progress: Progress<'_>,
+    ) -> Result<Filler<'s>> {
+        let n_cells = self.counts.n_cells();
+        let mut is_needed = vec![cells.len() >= n_cells; n_cells];
+        if cells.len() < n_cells {
+            for entries in self.graph.read(cells, 0..n_cells)?.cells() {
+                entries.genes.iter().for_each(|&other| is_needed[other as usize] = true);
+            }
+        }
+        let needed: Vec<usize> = (0..n_cells).filter(|&cell| is_needed[cell]).collect();
+        let mut place = vec![0; n_cells];
+        (0u32..).zip(&needed).for_each(|(at, &cell)| place[cell] = at);
+        let read = |cells| progress.check().and_then(|()| self.read_sources(genes, cells));
+        let sources = needed.par_chunks(BLOCK_CELLS).map(read).collect::<Result<Vec<_>>>()?;
+
+        Ok(Box::new(move |cells, columns| {
+            let mut sums = [0.0; SPARSE_SLAB];
+            for ((&cell, column), weights) in
+                cells.iter().zip(columns).zip(self.graph.read(cells, 0..n_cells)?.cells())
+            {
+                for (other, weight) in weights.iter() {
+                    let (block, at) = (
+                        &sources[place[other] as usize / BLOCK_CELLS],
+                        place[other] as usize % BLOCK_CELLS,
+                    );
+                    let span = block.ends[at]..block.ends[at + 1];
+                    for (&row, value) in block.rows[span.clone()].iter().zip(&block.values[span]) {
+                        // The remainder only spares the bounds check.
+                        sums[usize::from(row) % SPARSE_SLAB] += weight * value;
+                    }
+                }
+                column
+                    .iter_mut()
+                    .zip(&mut sums)
+                    .for_each(|(value, sum)| *value = std::mem::take(sum) * self.rescale[cell]);
+                genes.copy_repeats(column);
+            }
+            Ok(())
+        }))
+    }
+
+    fn many_steps<'s>(
+        &'s self,
+        genes: &GeneSelection,
+        powers: ArrayView2<'_, f64>,
+        progress: Progress<'_>,
+    ) -> Result<Filler<'s>> {
+        let cells: Vec<usize> = (0..self.counts.n_cells()).collect();
+        let width = genes.genes().len();
+        let mut power = vec![0.0; cells.len() * width];
+        power.par_chunks_mut(BLOCK_CELLS * width).zip(cells.par_chunks(BLOCK_CELLS)).try_for_each(
+            |(rows, cells)| {
+                let mut rows: Vec<&mut [f64]> = rows.chunks_mut(width).collect();
+                genes.densify(self.counts, cells, &mut rows)?;
+                for (row, &cell) in rows.into_iter().zip(cells) {
+                    row.iter_mut()
+                        .filter(|value| **value != 0.0)
+                        .for_each(|value| *value = self.normalization.apply(cell, *value));
+                }
+                Ok(())
+            },
+        )?;
+        // Returns are subtracted, and rounding must not carry a value outside its gene's range.
+        let range = |gene: usize| {
+            power[gene..]
+                .iter()
+                .step_by(width)
+                .fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)))
+        };
+        let ranges: Vec<(f64, f64)> = (0..width).into_par_iter().map(range).collect();
+
+        let (mut total, mut next) = (vec![0.0; power.len()], vec![0.0; power.len()]);
+        for (step, coefficients) in powers.columns().into_iter().enumerate() {
+            if step > 0 {
+                next.par_chunks_mut(BLOCK_CELLS * width)
+                    .zip(cells.par_chunks(BLOCK_CELLS))
+                    .try_for_each(|(rows, cells)| {
+                        average(
+                            &self.graph.read(cells, 0..self.counts.n_cells())?,
+                            &power,
+                            width,
+                            rows,
+                        );
+                        progress.check()
+                    })?;
+                std::mem::swap(&mut power, &mut next);
+            }
+            for ((sums, row), coefficient) in
+                total.chunks_mut(width).zip(power.chunks(width)).zip(coefficients)
+            {
+                sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += coefficient * value);
+            }
+        }
+        Ok(Box::new(move |cells, columns| {
+            for (&cell, column) in cells.iter().zip(columns) {
+                for ((value, sum), &(low, high)) in
+                    column.iter_mut().zip(&total[cell * width..]).zip(&ranges)
+                {
+                    *value = sum.clamp(low, high) * self.rescale[cell];
+                }
+            }
+            Ok(())
+        }))
+    }
+}
+
+#[pulp::with_simd(average = Arch::new())]
+#[inline(always)]
+fn average_with<S: Simd>(
+    _simd: S,
+    graph: &crate::counts::Block<'_>,
+    values: &[f64],
+    width: usize,
+    rows: &mut [f64],
+) {
+    for (weights, row) in graph.cells().zip(rows.chunks_mut(width)) {
+        let mut sums = [0.0; DENSE_SLAB];
+        // A full slab has a width that the compiler knows, and its sums stay in registers.
+        if width == DENSE_SLAB {
+            add_rows(weights, values, &mut sums);
+        } else {
+            add_rows(weights, values, &mut sums[..width]);
+        }
+        row.copy_from_slice(&sums[..width]);
+    }
+}
+
+#[inline(always)]
+fn add_rows(weights: crate::counts::Entries<'_>, values: &[f64], sums: &mut [f64]) {
+    for (other, weight) in weights.iter() {
+        let row = &values[other * sums.len()..][..sums.len()];
+        for (sum, value) in sums.iter_mut().zip(row) {
+            *sum += weight * value;
+        }
+    }
+}
+
+impl Denoiser for Smoother<'_> {
+    fn slab_genes(&self) -> usize {
+        if self.powers.is_some() { DENSE_SLAB } else { SPARSE_SLAB }
+    }
+
+    fn prepare<'s>(
+        &'s self,
+        genes: &'s GeneSelection,
+        cells: &[usize],
+        progress: Progress<'_>,
+    ) -> Result<Filler<'s>> {
+        let n_cells = self.counts.n_cells();
+        let lengths = [
+            self.graph.n_cells(),
+            self.graph.n_genes(),
+            self.normalization.factors.len(),
+            self.rescale.len(),
+        ];
+        Error::unless(
+            lengths == [n_cells; 4] && self.powers.is_none_or(|powers| powers.nrows() == n_cells),
+            "graph",
+        )?;
+        match self.powers {
+            Some(powers) => self.many_steps(genes, powers, progress),
+            None => self.one_step(genes, cells, progress),
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Edge weights: from distances to affinities A, to B = rownorm(A), to the transition matrix.
+//!
+//! Only three numbers are kept for each cell. Any row follows from those and the edges, so a search
+//! that scores a few cells never builds the rest of its graphs.
+
+use rayon::prelude::*;
+
+use super::edges::{Edge, Edges};
+use super::{Graph, Kernel, Mode};
+use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::{Error, Progress, Result};
+
+#[derive(Debug, Clone, Copy, Default)]
+struct CellTerms {
+    /// One over the bandwidth.
+    sharpness: f64,
+    /// Distances: the row's smallest exponent, taken out so that an outlier's row cannot underflow.
+    /// Connectivities: the distance to the nearest distinct cell.
+    offset: f64,
+    /// One over the sum of the row's affinities.
+    per_total: f64,
+}
+
+pub struct Weights {
+    kernel: Kernel,
+    cells: Vec<CellTerms>,
+}
+
+/// One cell's affinities to and from the other end of each of its edges.
+#[derive(Default)]
+pub struct Scratch {
+    forward: Vec<f64>,
+    backward: Vec<f64>,
+}
+
+/// The exponent of an edge that is not there.
+const NO_EDGE: f64 = f64::INFINITY;
+/// Exponents are held to this, so that their differences are numbers.
+const LARGEST_EXPONENT: f64 = 1e300;
+/// Cells per task, between checks for an interrupt.
+const BLOCK_CELLS: usize = 256;
+
+impl Weights {
+    pub fn new(edges: &Edges, kernel: Kernel, progress: Progress<'_>) -> Result<Self> {
+        Error::unless(0 < kernel.others && kernel.others <= edges.per_cell(), "k")?;
+        let mut weights = Self { kernel, cells: vec![CellTerms::default(); edges.n_cells()] };
+        if kernel.mode != Mode::Unweighted {
+            weights.cells = weights.for_cells(edges, progress, |_, edges, scratch| {
+                kernel.bandwidth(edges, &mut scratch.forward)
+            })?;
+        }
+        if let Mode::Distances { global } = kernel.mode {
+            // So far `offset` is each cell's mean distance. Those of clumps of identical cells are zero.
+            let positive =
+                weights.cells.iter().map(|terms| terms.offset).filter(|&mean| global || mean > 0.0);
+            let typical = positive.clone().sum::<f64>() / positive.count().max(1) as f64;
+            for terms in &mut weights.cells {
+                let mean = if global || terms.offset == 0.0 { typical } else { terms.offset };
+                *terms = CellTerms {
+                    sharpness: if mean > 0.0 { mean.recip() } else { 0.0 },
+                    ..CellTerms::default()
+                };
+            }
+        }
+        weights.cells = weights.for_cells(edges, progress, |cell, edges, scratch| {
+            weights.normalized(cell, edges, scratch)
+        })?;
+        Ok(weights)
+    }
+
+    fn for_cells<T: Send>(
+        &self,
+        edges: &Edges,
+        progress: Progress<'_>,
+        work: impl Fn(usize, &[Edge], &mut Scratch) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        progress.check()?;
+        let cells = (0..edges.n_cells()).into_par_iter().with_min_len(BLOCK_CELLS);
+        Ok(cells
+            .map_init(Scratch::default, |scratch, cell| {
+                work(cell, edges.of(cell, self.kernel.others), scratch)
+            })
+            .collect())
+    }
+
+    fn normalized(&self, cell: usize, edges: &[Edge], scratch: &mut Scratch) -> CellTerms {
+        let mut terms = self.cells[cell];
+        if matches!(self.kernel.mode, Mode::Distances { .. }) {
+            // A's row needs no other cell's offset, and none is known yet.
+            let exponents = &mut scratch.forward;
+            exponents.clear();
+            exponents.extend(edges.iter().map(|edge| {
+                self.exponent(edge.forward, edge.distance, terms, self.cells[edge.other as usize])
+            }));
+            terms.offset =
+                exponents.iter().fold(NO_EDGE, |least, &x| if x < least { x } else { least });
+            terms.per_total = decay(exponents, terms.offset).recip();
+        } else {
+            self.affinities(cell, edges, scratch);
+            terms.per_total = scratch.forward.iter().sum::<f64>().recip();
+        }
+        terms
+    }
+
+    /// Minus the log weight of a directed edge, before the two directions are joined.
+    #[inline(always)]
+    fn exponent(&self, rank: u16, distance: f32, from: CellTerms, to: CellTerms) -> f64 {
+        let distance = f64::from(distance);
+        let exponent = match self.kernel.mode {
+            // The bandwidth is the neighbour's, as in the release behind the paper.
+            Mode::Distances { .. } => {
+                self.kernel.raise(distance * to.sharpness).min(LARGEST_EXPONENT) - from.offset
+            }
+            Mode::Connectivities => (distance - from.offset).max(0.0) * from.sharpness,
+            Mode::Unweighted => 0.0,
+        };
+        std::hint::select_unpredictable(usize::from(rank) < self.kernel.others, exponent, NO_EDGE)
+    }
+
+    fn affinities(&self, cell: usize, edges: &[Edge], Scratch { forward, backward }: &mut Scratch) {
+        let (own, other) = (self.cells[cell], |edge: &Edge| self.cells[edge.other as usize]);
+        forward.clear();
+        forward.extend(
+            edges.iter().map(|edge| self.exponent(edge.forward, edge.distance, own, other(edge))),
+        );
+        backward.clear();
+        backward.extend(
+            edges.iter().map(|edge| self.exponent(edge.backward, edge.distance, other(edge), own)),
+        );
+        decay(forward, 0.0);
+        decay(backward, 0.0);
+        if self.kernel.mode == Mode::Connectivities
+            || (self.kernel.mode == Mode::Unweighted && self.kernel.symmetrize)
+        {
+            for (forward, backward) in forward.iter_mut().zip(backward) {
+                *forward = self.kernel.raise(*forward + *backward - *forward * *backward);
+                *backward = *forward;
+            }
+        }
+    }
+
+    /// A cell's row of the transition matrix, on the first of its edges.
+    pub fn row<'a>(&self, edges: &Edges, cell: usize, scratch: &'a mut Scratch) -> &'a [f64] {
+        let edges = edges.of(cell, self.kernel.others);
+        self.affinities(cell, edges, scratch);
+        let (own, both) = (self.cells[cell].per_total, f64::from(self.kernel.symmetrize));
+        let mut total = 0.0;
+        for ((weight, backward), edge) in
+            scratch.forward.iter_mut().zip(&scratch.backward).zip(edges)
+        {
+            *weight = *weight * own + both * backward * self.cells[edge.other as usize].per_total;
+            total += *weight;
+        }
+        scratch.forward.iter_mut().for_each(|weight| *weight /= total);
+        &scratch.forward
+    }
+
+    pub fn graph(&self, edges: &Edges, progress: Progress<'_>) -> Result<Graph> {
+        let rows = self.for_cells(edges, progress, |cell, own, scratch| {
+            let weights = own
+                .iter()
+                .map(|edge| edge.other)
+                .zip(self.row(edges, cell, scratch).iter().copied());
+            let mut row: Vec<(u32, f64)> = weights.filter(|&(_, weight)| weight > 0.0).collect();
+            row.sort_unstable_by_key(|&(other, _)| other);
+            row
+        })?;
+        Ok(super::from_rows(rows))
+    }
+}
+
+impl Kernel {
+    #[inline(always)]
+    fn raise(self, value: f64) -> f64 {
+        if self.decay == 1.0 { value } else { value.powf(self.decay) }
+    }
+
+    /// What a cell's own distances say. For [`Mode::Distances`] that is their mean, left in `offset`.
+    fn bandwidth(self, edges: &[Edge], distances: &mut Vec<f64>) -> CellTerms {
+        let own = || {
+            edges
+                .iter()
+                .map(|edge| (usize::from(edge.forward) < self.others, f64::from(edge.distance)))
+        };
+        let total: f64 = own().map(|(is_own, distance)| f64::from(is_own) * distance).sum();
+        if self.mode != Mode::Connectivities {
+            return CellTerms { offset: total / self.others as f64, ..CellTerms::default() };
+        }
+        distances.clear();
+        distances.extend(own().filter(|&(is_own, _)| is_own).map(|(_, distance)| distance));
+        let nearest = distances
+            .iter()
+            .copied()
+            .filter(|&distance| distance > 0.0)
+            .reduce(f64::min)
+            .unwrap_or(0.0);
+
+        // UMAP's bisection, step for step: its loose tolerance shows in the weights.
+        let k = (self.others + 1) as f64;
+        let (mut low, mut high, mut width) = (0.0, f64::INFINITY, 1.0);
+        let mut exponents = Vec::with_capacity(distances.len());
+        for _ in 0..64 {
+            exponents.clear();
+            exponents
+                .extend(distances.iter().map(|distance| (distance - nearest).max(0.0) / width));
+            let excess = decay(&mut exponents, 0.0) - k.log2();
+            if excess.abs() < 1e-5 {
+                break;
+            }
+            *(if excess > 0.0 { &mut high } else { &mut low }) = width;
+            width = if high.is_finite() { low.midpoint(high) } else { 2.0 * width };
+        }
+        CellTerms {
+            sharpness: width.max(1e-3 * total / k).recip(),
+            offset: nearest,
+            per_total: 0.0,
+        }
+    }
+}
+
+/// Replaces each x by e^(offset - x), or by zero where that is negligible, and returns their sum.
+#[pulp::with_simd(decay = Arch::new())]
+#[inline(always)]
+fn decay_with<S: Simd>(simd: S, exponents: &mut Vec<f64>, offset: f64) -> f64 {
+    let (len, zero) = (exponents.len(), Lanes::splat(simd, 0.0));
+    exponents.resize(len.next_multiple_of(S::F64_LANES), NO_EDGE);
+    let mut total = zero;
+    for at in strides::<S>(len) {
+        let exponent = Lanes::load(simd, exponents, at) - offset;
+        let value = exponent.if_below(600.0, (-exponent).exp(), zero);
+        value.store(exponents, at);
+        total += value;
+    }
+    exponents.truncate(len);
+    total.sum()
+}

@@ -1,0 +1,121 @@
+//! Exact neighbours by brute force.
+//!
+//! One matrix product scores a block of queries against all cells. A bound from group minima then
+//! leaves little more than k candidates for each, without a heap or a branch for every cell.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, Par};
+use rayon::prelude::*;
+
+use super::{Neighbor, Points};
+use crate::simd::{Arch, Simd};
+use crate::{Progress, Result};
+
+/// Queries per product: enough to run it at full speed, few enough to keep the scores in the cache.
+const QUERIES: usize = 48;
+/// Scores per bit mask.
+const WORD: usize = 32;
+
+pub fn search(points: &Points, nearest: &mut [Neighbor], progress: Progress<'_>) -> Result<()> {
+    let (n_cells, dimensions) = (points.len(), points.dimensions);
+    let per_cell = nearest.len() / n_cells;
+    // With three groups for each neighbour, about 1.2 candidates are left for each.
+    let groups = (3 * (per_cell + 1)).next_multiple_of(WORD);
+    let stride = n_cells.next_multiple_of(groups);
+    // Rows are (x, |x|^2). Against (-2 q, 1) they give |x - q|^2 - |q|^2.
+    let cells = Mat::from_fn(n_cells, dimensions + 1, |cell, axis| match axis {
+        _ if axis < dimensions => points.get(cell)[axis],
+        _ => points.get(cell).iter().map(|x| x * x).sum(),
+    });
+
+    let blocks = nearest.par_chunks_mut(QUERIES * per_cell).enumerate();
+    blocks.try_for_each_init(
+        || vec![f32::INFINITY; QUERIES * stride],
+        |scores, (block, nearest)| {
+            let (first, len) = (block * QUERIES, nearest.len() / per_cell);
+            if points.manhattan {
+                manhattan_scores(points, &cells, first..first + len, stride, scores);
+            } else {
+                let queries = Mat::from_fn(dimensions + 1, len, |axis, query| {
+                    if axis < dimensions { -2.0 * points.get(first + query)[axis] } else { 1.0 }
+                });
+                let scores =
+                    MatMut::from_column_major_slice_with_stride_mut(scores, n_cells, len, stride);
+                matmul(scores, Accum::Replace, &cells, queries, 1.0, Par::Seq);
+            }
+            select(points, first, scores, groups, per_cell, nearest);
+            progress.advance(len as f64 / n_cells as f64)
+        },
+    )
+}
+
+#[pulp::with_simd(manhattan_scores = Arch::new())]
+#[inline(always)]
+fn manhattan_scores_with<S: Simd>(
+    _simd: S,
+    points: &Points,
+    cells: &Mat<f32>,
+    queries: std::ops::Range<usize>,
+    stride: usize,
+    scores: &mut [f32],
+) {
+    /// The coordinates of this many cells stay in the cache while all queries pass.
+    const CELLS: usize = 512;
+    for first in (0..cells.nrows()).step_by(CELLS) {
+        let span = first..cells.nrows().min(first + CELLS);
+        for (query, scores) in queries.clone().zip(scores.chunks_mut(stride)) {
+            let scores = &mut scores[span.clone()];
+            scores.fill(0.0);
+            for (axis, own) in points.get(query)[..points.dimensions].iter().enumerate() {
+                for (score, other) in scores.iter_mut().zip(&cells.col_as_slice(axis)[span.clone()])
+                {
+                    *score += (other - own).abs();
+                }
+            }
+        }
+    }
+}
+
+#[pulp::with_simd(select = Arch::new())]
+#[inline(always)]
+fn select_with<S: Simd>(
+    _simd: S,
+    points: &Points,
+    first: usize,
+    scores: &[f32],
+    groups: usize,
+    per_cell: usize,
+    nearest: &mut [Neighbor],
+) {
+    let (mut minima, mut candidates, mut keys) = (vec![0.0; groups], Vec::new(), Vec::new());
+    for ((cell, scores), nearest) in
+        (first..).zip(scores.chunks(scores.len() / QUERIES)).zip(nearest.chunks_mut(per_cell))
+    {
+        minima.fill(f32::INFINITY);
+        for scores in scores.chunks_exact(groups) {
+            for (least, &score) in minima.iter_mut().zip(scores) {
+                *least = if score < *least { score } else { *least };
+            }
+        }
+        // At least per_cell + 1 cells, the query among them, score no more than this.
+        let bound = *minima.select_nth_unstable_by(per_cell, f32::total_cmp).1;
+        let own: f32 =
+            if points.manhattan { 0.0 } else { points.get(cell).iter().map(|x| x * x).sum() };
+        // Scores are off by at most a rounding for each term, at the size of the squared lengths.
+        let bound = bound
+            + (points.dimensions + 8) as f32 * f32::EPSILON * 2.0 * (own + (bound + own).abs());
+
+        candidates.clear();
+        for (word, scores) in scores.as_chunks::<WORD>().0.iter().enumerate() {
+            let mut within = 0u32;
+            for (bit, &score) in scores.iter().enumerate() {
+                within |= u32::from(score <= bound) << bit;
+            }
+            while within != 0 {
+                candidates.push((word * WORD) as u32 + within.trailing_zeros());
+                within &= within - 1;
+            }
+        }
+        points.keep_nearest(cell, &candidates, &mut keys, nearest);
+    }
+}

@@ -1,0 +1,173 @@
+//! The one neighbour search.
+
+mod exact;
+mod hnsw;
+#[cfg(test)]
+mod tests;
+
+use ndarray::{ArrayView2, Axis};
+
+use crate::{Error, Progress, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Metric {
+    Euclidean,
+    /// Euclidean, between points scaled to unit length.
+    Cosine,
+    /// Euclidean, between points centred and then scaled to unit length.
+    Correlation,
+    Manhattan,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Search {
+    Exact,
+    /// Approximate, and built on one thread so that it is repeatable.
+    Hnsw,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Neighbor {
+    pub cell: u32,
+    pub distance: f32,
+}
+
+/// For each cell, the same number of other cells, nearest first.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Neighbors {
+    per_cell: usize,
+    all: Vec<Neighbor>,
+}
+
+impl Neighbors {
+    /// Checks lists that were found elsewhere.
+    pub fn new(all: Vec<Neighbor>, n_cells: usize) -> Result<Self> {
+        Error::unless(!all.is_empty() && all.len().is_multiple_of(n_cells), "neighbors")?;
+        let found = Self { per_cell: all.len() / n_cells, all };
+        let sound = |cell: usize| {
+            let is_other =
+                |other: &Neighbor| (other.cell as usize) < n_cells && other.cell as usize != cell;
+            found.of(cell).iter().all(is_other)
+                && found.of(cell).is_sorted_by_key(|other| other.distance)
+        };
+        Error::unless((0..n_cells).all(sound), "neighbors").map(|()| found)
+    }
+
+    pub fn n_cells(&self) -> usize {
+        self.all.len() / self.per_cell
+    }
+
+    pub fn per_cell(&self) -> usize {
+        self.per_cell
+    }
+
+    pub fn of(&self, cell: usize) -> &[Neighbor] {
+        &self.all[cell * self.per_cell..][..self.per_cell]
+    }
+}
+
+/// The `per_cell` nearest other rows of each row of `embedding`. Ties go to the earlier cell.
+pub fn find_neighbors(
+    embedding: ArrayView2<'_, f64>,
+    per_cell: usize,
+    metric: Metric,
+    search: Search,
+    progress: Progress<'_>,
+) -> Result<Neighbors> {
+    Error::unless(0 < per_cell && per_cell < embedding.nrows() && embedding.ncols() > 0, "k")?;
+    let points = Points::new(embedding, metric);
+    let mut all = vec![Neighbor::default(); embedding.nrows() * per_cell];
+    match search {
+        Search::Exact => exact::search(&points, &mut all, progress)?,
+        Search::Hnsw => hnsw::search(&points, &mut all, progress)?,
+    }
+    Ok(Neighbors { per_cell, all })
+}
+
+/// Coordinates are padded with zeros to whole groups of this many, which the compiler vectorises.
+const GROUP: usize = 8;
+
+/// Points in single precision, centred so that little of it is wasted.
+struct Points {
+    values: Vec<f32>,
+    dimensions: usize,
+    manhattan: bool,
+}
+
+impl Points {
+    fn new(embedding: ArrayView2<'_, f64>, metric: Metric) -> Self {
+        let mut points = embedding.as_standard_layout().into_owned();
+        if matches!(metric, Metric::Cosine | Metric::Correlation) {
+            for mut point in points.rows_mut() {
+                point -=
+                    if metric == Metric::Correlation { point.mean().unwrap_or(0.0) } else { 0.0 };
+                point /= point.dot(&point).sqrt().max(f64::MIN_POSITIVE);
+            }
+        }
+        let centre = points.mean_axis(Axis(0)).expect("at least two points");
+        let dimensions = points.ncols();
+        let width = dimensions.next_multiple_of(GROUP);
+        let mut values = vec![0.0; points.nrows() * width];
+        for (padded, point) in values.chunks_mut(width).zip(points.rows()) {
+            padded
+                .iter_mut()
+                .zip(point.iter().zip(&centre))
+                .for_each(|(value, (x, centre))| *value = (x - centre) as f32);
+        }
+        Self { values, dimensions, manhattan: metric == Metric::Manhattan }
+    }
+
+    #[inline(always)]
+    fn width(&self) -> usize {
+        self.dimensions.next_multiple_of(GROUP)
+    }
+
+    fn len(&self) -> usize {
+        self.values.len() / self.width()
+    }
+
+    #[inline(always)]
+    fn get(&self, cell: usize) -> &[f32] {
+        &self.values[cell * self.width()..][..self.width()]
+    }
+
+    /// Writes the nearest of `candidates` to `nearest`, by distances taken afresh: those of identical
+    /// cells are then exactly zero. `keys` is scratch space.
+    #[inline(always)]
+    fn keep_nearest(
+        &self,
+        cell: usize,
+        candidates: &[u32],
+        keys: &mut Vec<u64>,
+        nearest: &mut [Neighbor],
+    ) {
+        keys.clear();
+        for &other in candidates.iter().filter(|&&other| other as usize != cell) {
+            let distance = distance(self.get(cell), self.get(other as usize), self.manhattan);
+            // Non-negative floats sort as their bits do.
+            keys.push(u64::from(distance.to_bits()) << 32 | u64::from(other));
+        }
+        if keys.len() > 2 * nearest.len() {
+            keys.select_nth_unstable(nearest.len());
+            keys.truncate(nearest.len());
+        }
+        keys.sort_unstable();
+        for (neighbor, &key) in nearest.iter_mut().zip(&*keys) {
+            *neighbor = Neighbor { cell: key as u32, distance: f32::from_bits((key >> 32) as u32) };
+        }
+    }
+}
+
+#[inline(always)]
+fn distance(a: &[f32], b: &[f32], manhattan: bool) -> f32 {
+    let mut sums = [0.0; GROUP];
+    for (a, b) in a.as_chunks::<GROUP>().0.iter().zip(b.as_chunks::<GROUP>().0) {
+        for lane in 0..GROUP {
+            let gap = a[lane] - b[lane];
+            sums[lane] += if manhattan { gap.abs() } else { gap * gap };
+        }
+    }
+    let halves: [f32; 4] = std::array::from_fn(|lane| sums[lane] + sums[lane + 4]);
+    let sum = (halves[0] + halves[2]) + (halves[1] + halves[3]);
+    if manhattan { sum } else { sum.sqrt() }
+}

@@ -1,0 +1,111 @@
+//! The one PCA: truncated, of sparse input, centred without being made dense.
+
+mod cross_validation;
+mod lanczos;
+mod spectrum;
+#[cfg(test)]
+mod tests;
+
+use ndarray::Array2;
+
+pub use cross_validation::cross_validation_losses;
+use lanczos::{RESOLUTION, largest_eigenpairs, random_panel};
+pub use spectrum::{standardized_gram, symmetric_eigenvalues};
+
+use crate::counts::Packed;
+use crate::simd::Row;
+use crate::{Error, Progress, Result};
+
+pub struct Pca {
+    /// Cells x components. Identical cells have identical scores.
+    pub scores: Array2<f64>,
+    /// Of the scores, with divisor n - 1. Components beyond the rank of the data are zero.
+    pub variances: Vec<f64>,
+    /// Genes x components, sixteen components to a panel.
+    loadings: Vec<Vec<Row>>,
+}
+
+pub fn pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result<Pca> {
+    let (n_cells, n_genes) = (matrix.n_cells(), matrix.n_genes());
+    Error::unless(n_cells > 1, "cells")?;
+    let wanted = components.min(n_cells).min(n_genes);
+    let mut found = Pca {
+        scores: Array2::zeros((n_cells, components)),
+        variances: vec![0.0; components],
+        loadings: Vec::new(),
+    };
+    if wanted == 0 {
+        return Ok(found);
+    }
+    let to_cells = |panel: &[Row]| matrix.times(0..n_cells, &matrix.means, panel, progress);
+    let to_genes = |panel: &[Row]| matrix.transposed_times(panel, progress);
+    // Centring cancels values of this size, and leaves their rounding errors.
+    let floor = RESOLUTION.powi(2) * 100.0 * matrix.sum_of_squares;
+
+    // The basis lives on the shorter side. Either way it starts from the genes, so that the order of
+    // the cells does not matter.
+    let start = random_panel(n_genes, 0);
+    let pairs = if n_genes <= n_cells {
+        largest_eigenpairs(|panel| to_genes(&to_cells(panel)?), start, wanted, floor, progress)?
+    } else {
+        largest_eigenpairs(
+            |panel| to_cells(&to_genes(panel)?),
+            to_cells(&start)?,
+            wanted,
+            floor,
+            progress,
+        )?
+    };
+    // Rounding alone can raise an eigenvalue to several times the resolution.
+    let least = (10.0 * RESOLUTION * pairs.values[0]).max(floor);
+    for (values, mut panel) in pairs.values.chunks(Row::LEN).zip(pairs.panels) {
+        if n_genes > n_cells {
+            panel = to_genes(&panel)?;
+        }
+        let factor = |lane: usize| match values.get(lane).filter(|&&value| value > least) {
+            Some(value) if n_genes > n_cells => value.sqrt().recip() as f32,
+            Some(_) => 1.0,
+            None => 0.0,
+        };
+        let factors: [f32; Row::LEN] = std::array::from_fn(factor);
+        panel
+            .iter_mut()
+            .for_each(|row| row.0 = std::array::from_fn(|lane| row.0[lane] * factors[lane]));
+        found.loadings.push(panel);
+    }
+    found.scores = found.project(matrix, &matrix.means, progress)?;
+    found.variances = found
+        .scores
+        .columns()
+        .into_iter()
+        .map(|scores| scores.dot(&scores) / (n_cells - 1) as f64)
+        .collect();
+    Ok(found)
+}
+
+impl Pca {
+    /// The scores of any cells with the same genes, about `centre`.
+    fn project(
+        &self,
+        matrix: &Packed,
+        centre: &[f64],
+        progress: Progress<'_>,
+    ) -> Result<Array2<f64>> {
+        let mut scores = Array2::zeros((matrix.n_cells(), self.variances.len()));
+        for (first, panel) in (0..).step_by(Row::LEN).zip(&self.loadings) {
+            for (mut scores, row) in scores.rows_mut().into_iter().zip(matrix.times(
+                0..matrix.n_cells(),
+                centre,
+                panel,
+                progress,
+            )?) {
+                scores
+                    .iter_mut()
+                    .skip(first)
+                    .zip(row.0)
+                    .for_each(|(score, value)| *score = f64::from(value));
+            }
+        }
+        Ok(scores)
+    }
+}
