@@ -7,9 +7,10 @@ export R_LIBS := $(abspath build/library)$(if $(R_LIBS),:$(R_LIBS))
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
 CARGO := --manifest-path src/rust/Cargo.toml
+R_FOLDERS := R tests bench tools
 TOOLS := $(LIMPID_CACHE)/linters/bin
 
-.PHONY: demo test test-current-r lint check bench generate install
+.PHONY: demo test test-current-r lint format check bench generate install
 .NOTPARALLEL:
 
 demo: install
@@ -31,11 +32,18 @@ lint: install
 	cargo fmt --all --check $(CARGO)
 	cargo check --locked $(CARGO)
 	cargo clippy --locked --all-targets $(CARGO) -- -D warnings
+	$(TOOLS)/air format --check $(R_FOLDERS)
 	Rscript tools/dev/lint.R
 	$(TOOLS)/ruff check bench
 	$(TOOLS)/ruff format --check bench
 	$(TOOLS)/mypy --config-file bench/pyproject.toml bench
 	Rscript tools/dev/generate.R --check
+
+format:
+	sh tools/dev/venv.sh linters tools/dev/requirements.txt
+	cargo fmt --all $(CARGO)
+	$(TOOLS)/air format $(R_FOLDERS)
+	$(TOOLS)/ruff format bench
 
 check:
 	sh tools/dev/setup.sh build test lint

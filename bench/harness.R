@@ -15,6 +15,7 @@ measure <- function(input, work, score = function(result, input) NULL, prepare =
   detach <- function(f) `environment<-`(f, globalenv())
   child <- function(file, work, score, prepare, repeats, threads) {
     suppressPackageStartupMessages(library(limpid))
+    source("bench/harness.R")
     source("bench/scores.R")
     options(limpid.threads = threads)
     input <- prepare(readRDS(file))
@@ -34,6 +35,12 @@ measure <- function(input, work, score = function(result, input) NULL, prepare =
   callr::r(child, arguments, env = c(callr::rcmd_safe_env(), threadLimits))
 }
 
+# The PCA and the neighbour search are not exported, so they are timed through the package's own door to Rust.
+native <- function(routine, ...) {
+  limpid <- asNamespace("limpid")
+  limpid$.native(limpid[[routine]], limpid$.session(verbose = FALSE), "", ...)
+}
+
 # Runs bench/peers/run_<peer>.py on sparse counts, in an environment built from bench/peers/<pins>.txt.
 measurePython <- function(peer, counts, ..., pins = peer) {
   stopifnot(system2("sh", c("tools/dev/venv.sh", paste0("peer-", pins), paste0("bench/peers/", pins, ".txt"))) == 0L)
@@ -45,7 +52,9 @@ measurePython <- function(peer, counts, ..., pins = peer) {
   python <- file.path(Sys.getenv("LIMPID_CACHE"), paste0("peer-", pins), "bin", "python")
   # Settings that hold an old OpenBLAS to safe kernels would slow a current NumPy.
   unset <- c("-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE", paste0(names(threadLimits), "=", threadLimits))
-  stopifnot(system2("env", c(unset, shQuote(python), paste0("bench/peers/run_", peer, ".py"), folder)) == 0L)
+  mkl <- Sys.glob(file.path(dirname(dirname(python)), "lib", "libmkl_rt.so*"))
+  libraries <- c(paste0("LD_LIBRARY_PATH=", dirname(dirname(python)), "/lib"), if (length(mkl) > 0L) paste0("MKL_RT=", mkl[1L]))
+  stopifnot(system2("env", c(unset, shQuote(c(libraries, python)), paste0("bench/peers/run_", peer, ".py"), folder)) == 0L)
   result <- jsonlite::read_json(file.path(folder, "result.json"), simplifyVector = TRUE)
   if (file.exists(file.path(folder, "values"))) {
     result$values <- matrix(readBin(file.path(folder, "values"), double(), prod(dim(counts)), size = 4L), nrow(counts))
@@ -70,6 +79,8 @@ reportTable <- function(title, columns) {
   reportRow(columns)
   reportRow(rep("---", length(columns)))
 }
+
+gainColumn <- "Held-out gain: peer, limpid"
 
 reportRatios <- function(title, accuracy) {
   reportTable(title, c("Job", "Data", "Peer (s)", "limpid (s)", "Ratio", "Target", "Peak GB: peer, limpid", accuracy))

@@ -1,7 +1,6 @@
 # The posterior denoiser against its peers.
 
 posteriorSets <- c("pbmc3k", "aml_vangalen")
-gainColumn <- "Held-out gain: peer, limpid"
 
 benchPosteriorFit <- function() {
   reportRatios("Posterior: fit, against glmGamPoi", gainColumn)
@@ -26,9 +25,9 @@ benchPosteriorFit <- function() {
 benchPosteriorSvi <- function() {
   reportRatios("Posterior: shared p, against dense SVI in NumPyro (extrapolated)", paste(gainColumn, "(on a slice)"))
   counts <- readSet("pbmc3k", leastCells = 3L)
-  slice <- holdOut(counts[order(-Matrix::rowSums(counts))[seq(1L, 500L, by = 5L)], 1:150])
+  slice <- holdOut(counts[order(-Matrix::rowSums(counts))[seq(1L, 500L, by = 10L)], 1:100])
   for (model in c("nbvcp", "zinbvcp", "zinb")) {
-    peer <- measurePython("numpyro", counts, model = model, steps = 11L)
+    peer <- measurePython("numpyro", counts, model = model, steps = 7L)
     peer$seconds <- 50000 * peer$seconds
     # Only a slice can be run for all 50,000 steps. NumPyro's p is the complement of R's.
     finished <- measurePython("numpyro", slice$train, model = model, steps = 50000L)

@@ -9,6 +9,7 @@ if (length(jobs) == 0L) stop("No such job. There are: ", toString(ls(pattern = "
 
 unlink("build/bench.md")
 cpu <- sub(".*: ", "", grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)[1L])
-reportLine(paste0(cpu, ", ", threads, " threads; ", R.version.string, "; glmGamPoi ", packageVersion("glmGamPoi")))
+peers <- vapply(c("glmGamPoi", "irlba", "BiocNeighbors"), function(peer) paste(peer, packageVersion(peer)), "")
+reportLine(paste0(cpu, ", ", threads, " threads; ", R.version.string, "; ", toString(peers)))
 for (job in jobs) get(job)()
 cat("\nThese tables are in build/bench.md\n")

@@ -42,3 +42,19 @@ varianceOfDraws <- function(draws, law) {
   mean <- law$size * (1 - law$prob) / law$prob
   mean((draws - mean)^2 * law$prob / mean)
 }
+
+# How far PC scores are from eigenvectors of the centred cells' inner products, relative to their own eigenvalue.
+residualOfScores <- function(scores, values) {
+  centred <- scale(scores, scale = FALSE)
+  image <- scale(as.matrix(Matrix::crossprod(values, values %*% centred)), scale = FALSE)
+  squares <- colSums(scores^2)
+  max(sqrt(colSums((image - sweep(scores, 2L, squares, "*"))^2)) / squares^1.5)
+}
+
+# The share of the true neighbours that `index` (cells in rows) lists, over 300 cells.
+recallOf <- function(index, points) {
+  columns <- t(points)
+  mean(vapply(round(seq(1, nrow(points), length.out = 300L)), FUN.VALUE = 0, function(cell) {
+    mean(setdiff(order(colSums((columns - points[cell, ])^2)), cell)[seq_len(ncol(index))] %in% index[cell, ])
+  }))
+}

@@ -10,7 +10,8 @@ packages_of() {
     test) echo r-cran-testthat r-cran-callr r-cran-jsonlite r-cran-withr r-cran-seurat r-bioc-scater \
       r-bioc-biocsingular ;;
     lint) echo r-cran-lintr r-cran-roxygen2 r-cran-knitr r-cran-rmarkdown pandoc qpdf python3-venv ;;
-    bench) echo r-cran-callr r-cran-jsonlite r-bioc-glmgampoi r-cran-seuratobject python3-venv ;;
+    bench) echo r-cran-callr r-cran-jsonlite r-bioc-glmgampoi r-cran-seuratobject r-cran-irlba \
+      r-bioc-biocneighbors python3-venv ;;
     *) echo "unknown group: $1" >&2; exit 2 ;;
   esac
 }
