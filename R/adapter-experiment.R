@@ -12,6 +12,10 @@
       names <- if (.isSingleCell(x)) SingleCellExperiment::colPairNames(x)
       .fetchers(names, function(name) SingleCellExperiment::colPair(x, name, asSparse = TRUE))
     },
+    asGraph = function(x, graph) {
+      edges <- Matrix::mat2triplet(graph)
+      S4Vectors::SelfHits(edges$i, edges$j, nrow(graph), x = edges$x)
+    },
     holdsLazy = function() TRUE,
     namesInUse = function(x) c(SummarizedExperiment::assayNames(x), .altExpNames(x)),
     checkTarget = .checkExperimentTarget,
@@ -36,7 +40,9 @@
 .altExpNames <- function(x) if (.isSingleCell(x)) SingleCellExperiment::altExpNames(x)
 
 .readExperiment <- function(x, assay, layer, session) {
-  if (!is.null(layer)) .stop("`layer` is for Seurat objects. Choose the input of this object with `assay`.")
+  if (!is.null(layer)) {
+    .stop("`layer` is for Seurat objects. Choose the input of this object with `assay`.")
+  }
   input <- list(cells = colnames(x), cellColumns = SummarizedExperiment::colData(x), source = assay %||% "counts")
   holder <- "x"
   assay <- input$source
@@ -49,16 +55,24 @@
   available <- as.character(SummarizedExperiment::assayNames(x))
   if (!assay %in% available) {
     .stop(
-      "`", holder, "` has no assay ", .quote(assay), " (it has: ", .listSome(c(available, .altExpNames(x)), 10L),
+      "`",
+      holder,
+      "` has no assay ",
+      .quote(assay),
+      " (it has: ",
+      .listSome(c(available, .altExpNames(x)), 10L),
       "). Name the one that holds raw counts with `assay`."
     )
   }
-  c(input, list(
-    counts = SummarizedExperiment::assay(x, assay, withDimnames = FALSE),
-    genes = rownames(x),
-    sizeFactors = if (.isSingleCell(x)) SingleCellExperiment::sizeFactors(x),
-    countsCode = paste0("assay(", holder, ", ", .quote(assay), ")")
-  ))
+  c(
+    input,
+    list(
+      counts = SummarizedExperiment::assay(x, assay, withDimnames = FALSE),
+      genes = rownames(x),
+      sizeFactors = if (.isSingleCell(x)) unname(SingleCellExperiment::sizeFactors(x)),
+      totalsCode = paste0("Matrix::colSums(assay(", holder, ", ", .quote(assay), "))")
+    )
+  )
 }
 
 .fillsAnAssay <- function(x, input, rows) is.null(input$prefix) && identical(rows, seq_len(nrow(x)))
@@ -74,12 +88,19 @@
 
 .writeExperiment <- function(x, input, name, values, rows, record, session) {
   if (.fillsAnAssay(x, input, rows)) {
-    if (name %in% .altExpNames(x)) SingleCellExperiment::altExp(x, name) <- NULL
+    if (name %in% .altExpNames(x)) {
+      SingleCellExperiment::altExp(x, name) <- NULL
+    }
     SummarizedExperiment::assay(x, name, withDimnames = FALSE) <- values
     return(x)
   }
-  if (name %in% SummarizedExperiment::assayNames(x)) SummarizedExperiment::assay(x, name, withDimnames = FALSE) <- NULL
-  SingleCellExperiment::altExp(x, name) <- SingleCellExperiment::SingleCellExperiment(stats::setNames(list(values), name))
+  if (name %in% SummarizedExperiment::assayNames(x)) {
+    SummarizedExperiment::assay(x, name, withDimnames = FALSE) <- NULL
+  }
+  SingleCellExperiment::altExp(x, name) <- SingleCellExperiment::SingleCellExperiment(stats::setNames(
+    list(values),
+    name
+  ))
   .inform(session, "The result has other rows than `x`, so it is in `altExp(x, ", .quote(name), ")`.")
   x
 }

@@ -7,6 +7,9 @@
     logScale = function(input) list(logBase = exp(1), sizeFactors = .depthOf(input) / 1e4),
     embeddings = function(x) .fetchers(SeuratObject::Reductions(x), function(name) SeuratObject::Embeddings(x[[name]])),
     graphs = function(x) .fetchers(c(SeuratObject::Graphs(x), SeuratObject::Neighbors(x)), function(name) x[[name]]),
+    asGraph = function(x, graph) {
+      SeuratObject::`DefaultAssay<-`(SeuratObject::as.Graph(graph), value = SeuratObject::DefaultAssay(x))
+    },
     resultLayer = "data",
     holdsLazy = .isSeurat5,
     namesInUse = function(x) c(names(x), colnames(x[[]])),
@@ -41,9 +44,19 @@
   if (is.null(assay)) {
     assay <- if (layer == "counts") .rawAssay(x, session) else SeuratObject::DefaultAssay(x)
   } else if (!assay %in% .seuratAssays(x)) {
-    .stop("`x` has no assay ", .quote(assay), " (it has: ", .listSome(.seuratAssays(x), 10L), "). Name one with `assay`.")
+    .stop(
+      "`x` has no assay ",
+      .quote(assay),
+      " (it has: ",
+      .listSome(.seuratAssays(x), 10L),
+      "). Name one with `assay`."
+    )
   } else if (.isClass(x[[assay]], "SCTAssay")) {
-    .warn("The counts of assay ", .quote(assay), " were corrected by SCTransform. Leave out `assay` to use the raw ones.")
+    .warn(
+      "The counts of assay ",
+      .quote(assay),
+      " were corrected by SCTransform. Leave out `assay` to use the raw ones."
+    )
   }
   parts <- .layerParts(x[[assay]], layer)
   if (length(parts) == 0L) {
@@ -51,12 +64,15 @@
   }
   input <- .joinLayers(parts, rownames(x[[assay]]), colnames(x))
   isRna <- assay == "RNA" || (!"RNA" %in% .seuratAssays(x) && assay == .seuratAssays(x)[1L])
-  c(input, list(
-    cellColumns = x[[]][match(input$cells, colnames(x)), , drop = FALSE],
-    source = assay,
-    prefix = if (!isRna) paste0(assay, "."),
-    countsCode = paste0("GetAssayData(x, ", if (.isSeurat5()) "layer" else "slot", " = \"counts\")")
-  ))
+  c(
+    input,
+    list(
+      cellColumns = x[[]][match(input$cells, colnames(x)), , drop = FALSE],
+      source = assay,
+      prefix = if (!isRna) paste0(assay, "."),
+      totalsCode = paste0("x$nCount_", assay)
+    )
+  )
 }
 
 # The default assay or, if that is derived, the assay that it came from.
@@ -64,7 +80,9 @@
   default <- SeuratObject::DefaultAssay(x)
   results <- .storedResults(x)
   isRaw <- function(assay) {
-    assay %in% setdiff(.seuratAssays(x), names(results)) && !.isClass(x[[assay]], "SCTAssay") &&
+    assay %in%
+      setdiff(.seuratAssays(x), names(results)) &&
+      !.isClass(x[[assay]], "SCTAssay") &&
       length(.layerParts(x[[assay]], "counts")) > 0L
   }
   if (isRaw(default)) {
@@ -75,8 +93,11 @@
   origin <- Find(isRaw, Filter(.isString, origins))
   if (is.null(origin)) {
     .stop(
-      "The default assay of `x`, ", .quote(default), ", holds no raw counts, and none were found behind it (assays: ",
-      .listSome(.seuratAssays(x), 10L), "). Point `assay` and `layer` at raw counts."
+      "The default assay of `x`, ",
+      .quote(default),
+      ", holds no raw counts, and none were found behind it (assays: ",
+      .listSome(.seuratAssays(x), 10L),
+      "). Point `assay` and `layer` at raw counts."
     )
   }
   .inform(session, "The default assay, ", .quote(default), ", holds no raw counts, so ", .quote(origin), " was used.")
@@ -108,7 +129,10 @@
   if (anyDuplicated(partCells)) {
     repeated <- unique(partCells[duplicated(partCells)])
     .stop(
-      "The layers of `x` overlap in ", .counted(length(repeated), "cell"), ": ", .listSome(repeated),
+      "The layers of `x` overlap in ",
+      .counted(length(repeated), "cell"),
+      ": ",
+      .listSome(repeated),
       ". Name one layer with `layer`."
     )
   }
@@ -126,17 +150,29 @@
     rows <- seq_along(part$genes)
     Matrix::sparseMatrix(match(part$genes, genes), rows, x = 1, dims = c(length(genes), length(rows))) %*% counts
   }))
-  if (!identical(partCells, cells)) counts <- counts[, match(cells, partCells), drop = FALSE]
+  if (!identical(partCells, cells)) {
+    counts <- counts[, match(cells, partCells), drop = FALSE]
+  }
   list(counts = counts, genes = genes, cells = cells)
 }
 
 .checkSeuratTarget <- function(x, input, name, rows) {
   if (make.names(name) != name) {
-    .stop("Seurat cannot name an assay ", .quote(name), ". Use a syntactic `name`, such as ", .quote(make.names(name)), ".")
+    .stop(
+      "Seurat cannot name an assay ",
+      .quote(name),
+      ". Use a syntactic `name`, such as ",
+      .quote(make.names(name)),
+      "."
+    )
   }
   if (anyDuplicated(rows)) {
     repeated <- unique(rows[duplicated(rows)])
-    .stop("`genes` repeats ", .listAt(repeated, input$genes), ", but a Seurat assay holds each gene once. Use unique().")
+    .stop(
+      "`genes` repeats ",
+      .listAt(repeated, input$genes),
+      ", but a Seurat assay holds each gene once. Use unique()."
+    )
   }
 }
 
@@ -148,12 +184,21 @@
   assay <- if (isOlder) .newAssay(DelayedArray::as.matrix(values), isDraw) else .newAssay5(values, isDraw)
   key <- .freeKey(name, x)
   SeuratObject::Key(assay) <- key
-  for (column in intersect(paste0(c("nCount_", "nFeature_"), name), colnames(x[[]]))) x[[column]] <- NULL
+  for (column in intersect(paste0(c("nCount_", "nFeature_"), name), colnames(x[[]]))) {
+    x[[column]] <- NULL
+  }
   # Seurat looks for counts in every new assay, and remarks on any that replaces another.
-  .muffling("^(No layers found|Layer .?counts.? is|Different (features|cells)|Assay .* changing from)", x[[name]] <- assay)
+  .muffling(
+    "^(No layers found|Layer .?counts.? is|Different (features|cells)|Assay .* changing from)",
+    x[[name]] <- assay
+  )
   .inform(
-    session, "The result is in assay ", .quote(name), ". A bare gene name still plots the default assay: ask for ",
-    .quote(paste0(key, rownames(values)[1L])), " and the like.",
+    session,
+    "The result is in assay ",
+    .quote(name),
+    ". A bare gene name still plots the default assay: ask for ",
+    .quote(paste0(key, rownames(values)[1L])),
+    " and the like.",
     if (record$scale != "log") c(" Its data layer is on the ", .quote(record$scale), " scale, not log-normalised.")
   )
   x
@@ -161,7 +206,9 @@
 
 .newAssay <- function(values, isDraw) {
   assay <- SeuratObject::CreateAssayObject(data = values)
-  if (isDraw) methods::slot(assay, "counts") <- .asSparse(values)
+  if (isDraw) {
+    methods::slot(assay, "counts") <- .asSparse(values)
+  }
   assay
 }
 

@@ -1,10 +1,11 @@
 # The container adapter: all that limpid knows about matrices, SingleCellExperiment and Seurat.
 #
 # An adapter is a list of functions:
-#   read(x, assay, layer, session)  list(counts, genes, cells, cellColumns, countsCode, source, prefix, ...), where
+#   read(x, assay, layer, session)  list(counts, genes, cells, cellColumns, totalsCode, source, prefix, ...), where
 #                                   `prefix` starts the default names of results that do not come from the RNA
 #   logScale(input)                 list(logBase, sizeFactors): how the container log-normalises
 #   embeddings(x), graphs(x)        named functions that each fetch one embedding, or one graph or neighbour list
+#   asGraph(x, graph)               a sparse matrix in the form in which the container stores graphs
 #   resultLayer                     the `layer` that holds a result
 #   holdsLazy()                     whether a result may be a DelayedMatrix
 #   namesInUse(x)                   the names that a result cannot take without replacing something
@@ -29,13 +30,20 @@
       if (!is.null(assay) || !is.null(layer)) {
         .stop("`assay` and `layer` choose within a container, but `x` is not one. Leave them out.")
       }
-      if (is.data.frame(x) || is(x, "DataFrame")) x <- .frameAsMatrix(x)
-      names <- if (is(x, "dgCMatrix")) x@Dimnames else if (length(dim(x)) == 2L) dimnames(x)
-      list(counts = x, genes = names[[1L]], cells = names[[2L]], countsCode = "x")
+      if (is.data.frame(x) || is(x, "DataFrame")) {
+        x <- .frameAsMatrix(x)
+      }
+      names <- if (is(x, "dgCMatrix")) {
+        x@Dimnames
+      } else if (length(dim(x)) == 2L) {
+        dimnames(x)
+      }
+      list(counts = x, genes = names[[1L]], cells = names[[2L]], totalsCode = "Matrix::colSums(x)")
     },
     logScale = .log2Scale,
     embeddings = function(x) list(),
     graphs = function(x) list(),
+    asGraph = function(x, graph) graph,
     holdsLazy = function() TRUE,
     namesInUse = function(x) character(),
     checkTarget = function(x, input, name, rows) NULL,
@@ -46,9 +54,11 @@
 }
 
 # For each name, a function that fetches it.
-.fetchers <- function(names, fetch) lapply(stats::setNames(nm = as.character(names)), function(name) function() fetch(name))
+.fetchers <- function(names, fetch) {
+  lapply(stats::setNames(nm = as.character(names)), function(name) function() fetch(name))
+}
 
-# As scuttle's logNormCounts().
+# Size factors are not centred again, so a subset stays on the scale of the logcounts that it already holds.
 .log2Scale <- function(input) {
   sizeFactors <- if (is.null(input$sizeFactors)) {
     depth <- .depthOf(input)

@@ -9,12 +9,16 @@
 .isNumber <- function(value) is.numeric(value) && length(value) == 1L && is.finite(value)
 
 .checkString <- function(value, argument = deparse(substitute(value))) {
-  if (!.isString(value)) .refuse(argument, "one non-empty string", value)
+  if (!.isString(value)) {
+    .refuse(argument, "one non-empty string", value)
+  }
   value
 }
 
 .checkFlag <- function(value, argument = deparse(substitute(value))) {
-  if (!isTRUE(value) && !isFALSE(value)) .refuse(argument, "TRUE or FALSE", value)
+  if (!isTRUE(value) && !isFALSE(value)) {
+    .refuse(argument, "TRUE or FALSE", value)
+  }
   isTRUE(value)
 }
 
@@ -27,7 +31,11 @@
 
 .checkNumber <- function(value, least, most, argument = deparse(substitute(value)), whole = FALSE) {
   if (!.isNumber(value) || value < least || value > most || (whole && value != round(value))) {
-    .refuse(argument, paste(if (whole) "a whole number" else "a number", "from", .number(least), "to", .number(most)), value)
+    .refuse(
+      argument,
+      paste(if (whole) "a whole number" else "a number", "from", .number(least), "to", .number(most)),
+      value
+    )
   }
   as.double(value)
 }
@@ -38,12 +46,23 @@
 
 # Checks a vector whose values must all pass `valid`.
 .checkValues <- function(values, valid, expected, argument) {
-  if (!is.numeric(values) || length(values) == 0L) .refuse(argument, "numeric", values)
+  if (!is.numeric(values) || length(values) == 0L) {
+    .refuse(argument, "numeric", values)
+  }
   bad <- which(!is.finite(values) | !valid(values))
   if (length(bad) > 0L) {
     .stop(
-      "`", argument, "` must be ", expected, ", but has ", .counted(length(bad), "other value"), ": ",
-      .listSome(unname(values[bad])), " (at ", .listAt(bad, names(values)), ")."
+      "`",
+      argument,
+      "` must be ",
+      expected,
+      ", but has ",
+      .counted(length(bad), "other value"),
+      ": ",
+      .listSome(unname(values[bad])),
+      " (at ",
+      .listAt(bad, names(values)),
+      ")."
     )
   }
   stats::setNames(as.double(values), names(values))
@@ -54,7 +73,10 @@
   unknown <- given[!given %in% allowed]
   if (length(unknown) > 0L) {
     .stop(
-      caller, " cannot use ", if (all(nzchar(unknown))) .listSome(unknown) else "an unnamed argument", ". ",
+      caller,
+      " cannot use ",
+      if (all(nzchar(unknown))) .listSome(unknown) else "an unnamed argument",
+      ". ",
       if (length(allowed) > 0L) c("The method takes ", .listSome(allowed, Inf), ".") else "Remove it, or fit again."
     )
   }

@@ -20,25 +20,49 @@
 #' coef(losses)
 #' plot(losses)
 #' @export
-choosePCs <- function(x, maxPcs = NULL, subsetRow = NULL, assay = NULL, layer = NULL, depth = NULL, assumeCounts = FALSE,
-                      seed = NULL, threads = NULL, verbose = NULL) {
+choosePCs <- function(
+  x,
+  maxPcs = NULL,
+  subsetRow = NULL,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
   session <- .session(threads, verbose, seed)
-  if (!is.null(maxPcs)) maxPcs <- .checkWhole(maxPcs, 1L, 1e4)
+  if (!is.null(maxPcs)) {
+    maxPcs <- .checkWhole(maxPcs, 1L, 1000L)
+  }
   input <- .readInput(x, session, assay, layer, depth, assumeCounts = assumeCounts)
   rows <- .resolveSubset(subsetRow, input) %||% seq_len(input$dim[1L])
+  .checkBlocksHaveCounts(.blocksToFit(input), input, if (!is.null(subsetRow)) rows)
   size <- paste("`x` has", .counted(input$dim[2L], "cell"), "and", .counted(length(rows), "gene"))
   pcs <- .fitWithin(maxPcs, 50L, max(min(input$dim[2L], length(rows)) - 1L, 1L), "maxPcs", size)
-  if (is.null(maxPcs) && pcs < 50L) .inform(session, "`maxPcs` was cut to ", pcs, ", since ", size, ".")
+  if (is.null(maxPcs) && pcs < 50L) {
+    .inform(session, "`maxPcs` was cut to ", pcs, ", since ", size, ".")
+  }
 
   perCount <- .depthOf(input) / pmax(input$cellTotals, 1)
   halves <- lapply(.splitCounts(input$counts, 0.5, session), function(half) {
     .rewrite(half, "freemanTukey", session, factors = .depthFactors(Matrix::colSums(half) * perCount))
   })
   losses <- .native(
-    native_cross_validate, session, "Cross-validating",
-    train = halves$train, test = halves$test, genes = rows[input$geneTotals[rows] > 0], pcs = pcs
-  )[-1L] / length(rows) / input$dim[2L]
-  if (which.min(losses) == pcs && pcs > 1L) .inform(session, "The loss still falls at ", pcs, " PCs. A larger `maxPcs` may do better.")
+    native_cross_validate,
+    session,
+    "Cross-validating",
+    train = halves$train,
+    test = halves$test,
+    genes = rows[input$geneTotals[rows] > 0],
+    pcs = pcs
+  )[-1L] /
+    length(rows) /
+    input$dim[2L]
+  if (which.min(losses) == pcs && pcs > 1L) {
+    .inform(session, "The loss still falls at ", pcs, " PCs. A larger `maxPcs` may do better.")
+  }
   table <- data.frame(pcs = seq_len(pcs), loss = losses, best = seq_len(pcs) == which.min(losses))
   structure(table, class = c("limpidPCs", "data.frame"))
 }
@@ -53,6 +77,10 @@ plot.limpidPCs <- function(x, ...) {
   ggplot2::ggplot(as.data.frame(x), ggplot2::aes(.data$pcs, .data$loss)) +
     ggplot2::geom_vline(xintercept = coef(x), colour = "grey60") +
     ggplot2::geom_point() +
-    ggplot2::labs(x = "PCs", y = "mean squared error on held-out molecules", title = paste("Best:", .counted(coef(x), "PC"))) +
+    ggplot2::labs(
+      x = "PCs",
+      y = "mean squared error on held-out molecules",
+      title = paste("Best:", .counted(coef(x), "PC"))
+    ) +
     ggplot2::theme_bw()
 }

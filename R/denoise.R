@@ -11,7 +11,7 @@
 #' | `scale` | Meaning |
 #' |---|---|
 #' | `"counts"` | Expected counts at the cell's own depth. They are not rescaled to sum to that depth. |
-#' | `"log"` | `"counts"`, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with `sizeFactors(x)` if present, or else depth over mean depth. |
+#' | `"log"` | `"counts"`, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with `sizeFactors(x)` as they are if present, or else depth over mean depth. |
 #' | `"molecules"` | The true number of transcripts. Its overall size rests on the assumed capture; see [fitPosterior()]. |
 #' | `"input"` | For DEWAKSS, the values that were smoothed: Freeman-Tukey values or, with `transform = "none"`, the input's own. That is then the only scale. |
 #'
@@ -20,8 +20,8 @@
 #'
 #' @section Reusing a fit:
 #' A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
-#' matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts keeps its captures;
-#' those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
+#' matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
+#' whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
 #' then subset.
 #'
 #' @inheritParams limpid-arguments
@@ -35,7 +35,8 @@
 #' @param name The name of the new assay and, if given, of the stored fit. It may replace an earlier result, but
 #'   nothing else. For input that is not the RNA, the default is `"<assay>.denoised"`.
 #' @param ... Passed to the function that fits `method`.
-#' @param from In place of `method`, the name of a fit that is stored in `x`.
+#' @param from In place of `method`, the name of a fit that is stored in `x`. By default it is applied to the assay
+#'   that it came from.
 #' @return For a matrix, the genes x cells result. For a container, `x` with the result as a new assay and the fit kept
 #'   for [getFit()]. A `SingleCellExperiment` holds a result for some `genes` in `altExp(x, name)`. In Seurat the values
 #'   are the assay's `data`; a dense draw of molecules fills its `counts` too.
@@ -47,35 +48,68 @@
 #' # More from the same fit: one draw of the true counts.
 #' sce <- denoise(sce, from = "posterior", summary = "sample", name = "draw")
 #' @export
-denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, output = "auto", name = "denoised", ...,
-                    assay = NULL, layer = NULL, depth = NULL, block = NULL, from = NULL, assumeCounts = FALSE,
-                    seed = NULL, threads = NULL, verbose = NULL) {
+denoise <- function(
+  x,
+  method,
+  summary = "mean",
+  scale = NULL,
+  genes = NULL,
+  output = "auto",
+  name = "denoised",
+  ...,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  block = NULL,
+  from = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
   session <- .session(threads, verbose, seed)
   isNamed <- .checkString(name) != "denoised"
   chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
   denoiser <- .denoisers()[[chosen$method]]
   request <- .checkRequest(summary, scale, denoiser$summaries, denoiser$scales(chosen$settings))
 
+  if (is.null(assay) && is.null(layer)) {
+    assay <- chosen$origin$source
+    layer <- chosen$origin[["layer"]]
+  }
   input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
   adapter <- .adapterFor(x)
   rows <- .resolveGenes(genes, input, "genes")
   output <- .chooseOutput(output, c(length(rows), input$dim[2L]), adapter$holdsLazy())
-  if (!isNamed) name <- paste0(input$prefix, name)
+  if (!isNamed) {
+    name <- paste0(input$prefix, name)
+  }
   .checkNameIsFree(x, adapter, name)
   adapter$checkTarget(x, input, name, rows)
   input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
   logScale <- if (request$scale == "log") adapter$logScale(input)
 
   fit <- chosen$fit %||% denoiser$fit(input, session, chosen$settings)
-  if ("sample" %in% request$summary) request$seed <- session$seed()
+  if ("sample" %in% request$summary) {
+    request$seed <- session$seed()
+  }
   recipe <- c(list(method = chosen$method), denoiser$recipe(fit, input, rows, request, session), logScale)
   values <- .realize(recipe, input, rows, output, session)
 
   fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, chosen$method)
-  record <- c(request, list(
-    formatVersion = .formatVersion, method = chosen$method, fit = fitName, source = input$source,
-    logBase = logScale$logBase, cells = input$cells, nCells = input$dim[2L]
-  ))
+  record <- c(
+    request,
+    list(
+      formatVersion = .formatVersion,
+      method = chosen$method,
+      fit = fitName,
+      source = input$source,
+      layer = input$layer,
+      logBase = logScale$logBase,
+      cells = input$cells,
+      nCells = input$dim[2L]
+    )
+  )
   x <- adapter$write(x, input, name, values, rows, record, session)
   .putState(.storeFit(x, adapter, fitName, fit, session), adapter, .resultsKey, name, record)
 }
@@ -89,18 +123,29 @@ denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, out
 #   summaries, scales(settings)                   what it can report; the first scale is the default for means
 .denoisers <- function() list(posterior = .posteriorDenoiser(), dewakss = .dewakssDenoiser())
 
-# list(method, settings, fit, storedAs), where `fit` is NULL if one is still to be made.
+# list(method, settings, fit, storedAs, origin), where `fit` is NULL if one is still to be made. `origin` holds the
+# assay and layer that a stored fit belongs to.
 .chooseMethod <- function(x, method, from, arguments) {
   storedAs <- NULL
+  origin <- NULL
   if (!is.null(from)) {
-    if (!is.null(method)) .stop("`from` names a stored fit, so `method` is not needed. Give one of the two.")
+    if (!is.null(method)) {
+      .stop("`from` names a stored fit, so `method` is not needed. Give one of the two.")
+    }
     stored <- .findFit(x, from, "from")
     method <- stored[[1L]]
     storedAs <- names(stored)
+    origin <- Find(function(result) identical(result$fit, storedAs), .storedResults(x), right = TRUE) %||% method$data
   }
   if (inherits(method, "limpidFit")) {
     .checkNoExtras(arguments, character(), "With a finished fit, denoise()")
-    return(list(method = .checkFit(method)$method, settings = method$settings, fit = method, storedAs = storedAs))
+    return(list(
+      method = .checkFit(method)$method,
+      settings = method$settings,
+      fit = method,
+      storedAs = storedAs,
+      origin = origin
+    ))
   }
   if (!.isString(method) || !method %in% names(.denoisers())) {
     .refuse("method", paste("a fit, or one of", .listSome(names(.denoisers()))), method)
@@ -112,14 +157,20 @@ denoise <- function(x, method, summary = "mean", scale = NULL, genes = NULL, out
 }
 
 .checkRequest <- function(summary, scale, summaries, scales) {
-  if (!is.character(summary) || !length(summary) %in% 1:2) .refuse("summary", "one summary or a pair", summary)
+  if (!is.character(summary) || !length(summary) %in% 1:2) {
+    .refuse("summary", "one summary or a pair", summary)
+  }
   summary <- unique(vapply(summary, .checkChoice, "", summaries, "summary", USE.NAMES = FALSE))
   scale <- .checkChoice(scale %||% if (identical(summary, "mean")) scales[1L] else "molecules", scales, "scale")
   if ("variance" %in% summary && length(summary) > 1L) {
     .stop("`summary` cannot pair a variance with an estimate. Ask for the variance in a call of its own.")
   }
   if ("mode" %in% summary && scale != "molecules") {
-    .stop("A mode is a number of molecules, and has no meaning on the ", .quote(scale), " scale. Use `scale = \"molecules\"`.")
+    .stop(
+      "A mode is a number of molecules, and has no meaning on the ",
+      .quote(scale),
+      " scale. Use `scale = \"molecules\"`."
+    )
   }
   if ("variance" %in% summary && scale == "log") {
     .stop("A variance cannot be given on the \"log\" scale. Use `scale = \"molecules\"` or `\"counts\"`.")

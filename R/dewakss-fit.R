@@ -6,15 +6,18 @@
 #' Each cell is scaled to the median depth and transformed by [freemanTukey()]. For each number of PCs and of
 #' neighbours, distances become weights, and the graph is applied for one or more steps; after each step a cell's weight
 #' on itself is removed. Every combination of `pcs`, `k`, `mode`, `decay` and `steps` is tried. Ties go to fewer steps,
-#' then fewer PCs, then fewer neighbours. With `block`, each block has a search of its own.
+#' then fewer PCs, then fewer neighbours. With `block`, each block has a median and a search of its own,
+#' so values on the `"input"` scale cannot be compared between blocks.
 #'
 #' @section The race:
 #' By default all settings are scored on the same 128 random cells. Those that are worse than the leader by three paired
 #' standard errors are dropped, and the sample doubles, until the winner has been scored on every cell.
 #'
-#' Without `steps`, the grid is searched at one step, and the winner then takes steps until its MSE rises. If its `k` is
+#' Without `steps`, the grid is searched at one step, and the winner then takes steps until its MSE rises, up to
+#' 50. If its `k` is
 #' the grid's largest, so do all settings with its PCs. Give `steps` to search them for every setting. Steps beyond the
-#' first take time that grows with the square of the number of cells.
+#' first take time that grows with the square of the number of cells, and their lazy result is slow to read by cells:
+#' read it by genes.
 #'
 #' @section What the MSE cannot tell:
 #' The graph is built from the values that it is scored on, so it picks neighbours whose *noise* resembles the cell's.
@@ -24,14 +27,15 @@
 #' creates correlation between genes; [varianceSpectrum()] shows whether it went too far.
 #'
 #' @inheritParams limpid-arguments
-#' @param pcs Numbers of PCs, or of leading columns of `dimred`. By default ten from 10 to 200, evenly spaced in log.
+#' @param pcs Numbers of PCs, or of leading columns of `dimred`, up to 1,000. By default ten from 10 to 200, evenly spaced in log.
 #' @param k Numbers of neighbours, **counting the cell itself**, up to 10,000. By default ten from 5 to 200. On small
-#'   inputs both defaults shrink.
+#'   inputs both defaults shrink. A search takes about 40 bytes for each cell and neighbour, and is refused above
+#'   `getOption("limpid.maxDense")`.
 #' @param mode How distances become weights. `"distances"`: `exp(-(distance / bandwidth)^decay)`. `"connectivities"`:
 #'   UMAP's fuzzy graph, to the power `decay`. `"unweighted"`: all alike.
 #' @param decay Larger values favour the nearest neighbours.
 #' @param steps Numbers of steps, up to 1,000. By default they run to the best.
-#' @param symmetrize Let a cell also draw on the cells that list it.
+#' @param symmetrize Let a cell also draw on the cells that list it. A matrix in `graph` is never symmetrised.
 #' @param bandwidth `"neighbor"`: the neighbour's mean distance to its own neighbours, as in the code behind the paper.
 #'   `"global"`: the mean of all distances, as the paper prints it.
 #' @param transform `"ftt"` for counts, or `"none"` for values that are already normalised; choose those with `assay`
@@ -53,10 +57,31 @@
 #' coef(fit)
 #' sce <- denoise(sce, fit)
 #' @export
-fitDewakss <- function(x, pcs = NULL, k = NULL, mode = "distances", decay = 1, steps = NULL, symmetrize = TRUE,
-                       bandwidth = "neighbor", transform = "ftt", exhaustive = FALSE, metric = "euclidean",
-                       search = "auto", graph = NULL, dimred = NULL, subsetRow = NULL, assay = NULL, layer = NULL,
-                       depth = NULL, block = NULL, assumeCounts = FALSE, seed = NULL, threads = NULL, verbose = NULL) {
+fitDewakss <- function(
+  x,
+  pcs = NULL,
+  k = NULL,
+  mode = "distances",
+  decay = 1,
+  steps = NULL,
+  symmetrize = TRUE,
+  bandwidth = "neighbor",
+  transform = "ftt",
+  exhaustive = FALSE,
+  metric = "euclidean",
+  search = "auto",
+  graph = NULL,
+  dimred = NULL,
+  subsetRow = NULL,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  block = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
   .runFit("dewakss", environment())
 }
 
@@ -84,31 +109,62 @@ fitDewakss <- function(x, pcs = NULL, k = NULL, mode = "distances", decay = 1, s
   }
   cellsByBlock <- .blocksToFit(input)
   factors <- if (.takesCounts(settings)) .depthFactors(.depthOf(input), cellsByBlock) else rep(1, input$dim[2L])
+  if (.takesCounts(settings)) {
+    .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
+  }
   plans <- lapply(cellsByBlock, .planDewakss, settings, input)
   shrunk <- unique(unlist(lapply(plans, `[[`, "shrunk")))
-  if (length(shrunk) > 0L) .inform(session, "The default grid was cut to suit the input: ", paste(shrunk, collapse = "; "), ".")
+  if (length(shrunk) > 0L) {
+    .inform(session, "The default grid was cut to suit the input: ", paste(shrunk, collapse = "; "), ".")
+  }
 
-  fits <- Map(cellsByBlock, plans, f = function(cells, plan) {
-    .native(
-      native_fit_dewakss, session, "Searching the grid",
-      counts = input$counts, cells = cells, factors = factors[cells], freemanTukey = .takesCounts(settings),
-      grid = .nativeGrid(plan$grid, settings), steps = settings$steps,
-      embedded = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L]),
-      embedding = plan$embedding, neighbors = plan$neighbors, affinities = plan$affinities,
-      metric = settings$metric, search = settings$search, exhaustive = settings$exhaustive,
-      seed = if (settings$exhaustive) 0L else session$seed()
-    )
-  })
+  fits <- .nativeByBlock(
+    native_fit_dewakss,
+    session,
+    "Searching the grid",
+    input,
+    cellsByBlock,
+    function(cells, block) {
+      plan <- plans[[block]]
+      list(
+        factors = factors[cells],
+        freemanTukey = .takesCounts(settings),
+        grid = .nativeGrid(plan$grid, settings),
+        steps = settings$steps,
+        embedded = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L]),
+        embedding = plan$embedding,
+        neighbors = plan$neighbors,
+        affinities = plan$affinities,
+        metric = settings$metric,
+        search = settings$search,
+        exhaustive = settings$exhaustive,
+        seed = if (settings$exhaustive) 0L else session$seed()
+      )
+    }
+  )
   tables <- Map(.scoreTable, fits, plans)
   fit <- .newFit(
-    "dewakss", "limpidDewakss", input, settings,
-    scores = .stackBlocks(tables), edges = unique(unlist(Map(.gridEdges, tables, plans))),
-    factors = factors, graph = .joinGraphs(lapply(fits, `[[`, "graph"), cellsByBlock),
+    "dewakss",
+    "limpidDewakss",
+    input,
+    settings,
+    scores = .stackBlocks(tables),
+    edges = unique(unlist(Map(.gridEdges, tables, plans))),
+    factors = factors,
+    graph = .joinGraphs(lapply(fits, `[[`, "graph"), cellsByBlock),
     powers = .joinPowers(lapply(fits, `[[`, "powers"), cellsByBlock),
     cellErrors = stats::setNames(.unblock(lapply(fits, `[[`, "cellErrors"), cellsByBlock), input$cells),
     variances = if (is.null(input$block)) fits[[1L]]$variances else lapply(fits, `[[`, "variances")
   )
-  if (length(fit$edges) > 0L) .inform(session, .describeEdges(fit$edges))
+  if (any(unlist(fit$variances) == 0)) {
+    .inform(
+      session,
+      "Some PCs have no variance to speak of beside the first, so they were left at zero and add nothing."
+    )
+  }
+  if (length(fit$edges) > 0L) {
+    .inform(session, .describeEdges(fit$edges))
+  }
   fit
 }
 
@@ -121,12 +177,19 @@ fitDewakss <- function(x, pcs = NULL, k = NULL, mode = "distances", decay = 1, s
     }
   }
   modes <- c("distances", "connectivities", "unweighted")
-  if (!is.character(settings$mode) || length(settings$mode) == 0L) .checkChoice(settings$mode, modes, "mode")
+  if (!is.character(settings$mode) || length(settings$mode) == 0L) {
+    .checkChoice(settings$mode, modes, "mode")
+  }
   checked <- list(
-    pcs = wholeNumbers("pcs", 1, 1e4),
+    pcs = wholeNumbers("pcs", 1, 1000),
     k = wholeNumbers("k", 2, 1e4),
     mode = unique(vapply(settings$mode, .checkChoice, "", modes, "mode", USE.NAMES = FALSE)),
-    decay = sort(unique(.checkValues(settings$decay, function(decay) decay > 0 & decay <= 100, "above 0 and at most 100", "decay"))),
+    decay = sort(unique(.checkValues(
+      settings$decay,
+      function(decay) decay > 0 & decay <= 100,
+      "above 0 and at most 100",
+      "decay"
+    ))),
     steps = wholeNumbers("steps", 1, 1000),
     symmetrize = .checkFlag(settings$symmetrize, "symmetrize"),
     bandwidth = .checkChoice(settings$bandwidth, c("neighbor", "global"), "bandwidth"),
@@ -142,7 +205,7 @@ fitDewakss <- function(x, pcs = NULL, k = NULL, mode = "distances", decay = 1, s
   checked
 }
 
-# A setting that belongs to a step which the user's own input replaces would silently do nothing.
+# A setting that belongs to a step which is skipped would silently do nothing.
 .refuseUnused <- function(settings) {
   beforeNeighbors <- c("subsetRow", "dimred", "pcs", "metric", "search")
   replaced <- if (is.list(settings$graph)) {
@@ -152,9 +215,10 @@ fitDewakss <- function(x, pcs = NULL, k = NULL, mode = "distances", decay = 1, s
   } else if (!is.null(settings$dimred)) {
     "subsetRow"
   }
-  unused <- replaced[!as.logical(Map(identical, settings[replaced], .defaultSettings(fitDewakss)[replaced]))]
+  idle <- c(replaced, if (all(settings$mode == "unweighted")) "decay", if (!"distances" %in% settings$mode) "bandwidth")
+  unused <- unique(idle[!as.logical(Map(identical, settings[idle], .defaultSettings(fitDewakss)[idle]))])
   if (length(unused) > 0L) {
-    .stop("With this `", if (is.null(settings$graph)) "dimred" else "graph", "`, ", .listSome(unused), " would have no effect. Leave it out.")
+    .stop("With this `graph`, `dimred` or `mode`, ", .listSome(unused), " would have no effect. Leave it out.")
   }
 }
 
@@ -182,8 +246,11 @@ fitDewakss <- function(x, pcs = NULL, k = NULL, mode = "distances", decay = 1, s
 
 .checkDewakss <- function(fit) {
   nCells <- fit$data$dim[2L]
-  sound <- is(fit$graph, "dgCMatrix") && identical(fit$graph@Dim, c(nCells, nCells)) && is.data.frame(fit$scores) &&
-    length(fit$factors) == nCells && all(is.finite(c(fit$factors, fit$powers, sum(fit$graph@x))))
+  sound <- is(fit$graph, "dgCMatrix") &&
+    identical(fit$graph@Dim, c(nCells, nCells)) &&
+    is.data.frame(fit$scores) &&
+    length(fit$factors) == nCells &&
+    all(is.finite(c(fit$factors, fit$powers, sum(fit$graph@x))))
   if (!sound || !isTRUE(methods::validObject(fit$graph, test = TRUE))) .stopDamaged("its graph is missing or malformed")
 }
 

@@ -14,10 +14,13 @@
     embedding = if (!is.null(settings$dimred)) settings$dimred[cells, , drop = FALSE]
   )
   nGenes <- length(settings$subsetRow %||% input$geneTotals)
-  size <- paste(if (is.null(input$block)) "`x` has" else "a block has", .counted(length(cells), "cell"))
+  holder <- if (is.null(input$block)) "`x`" else paste("block", .quote(input$block[cells[1L]]))
+  size <- paste(holder, "has", .counted(length(cells), "cell"))
   plan$most <- list(pcs = ncol(plan$embedding) %||% max(min(length(cells), nGenes) - 1L, 1L), k = length(cells))
   reasons <- list(pcs = paste(size, "and", .counted(nGenes, "gene")), k = size)
-  if (!is.null(plan$embedding)) reasons$pcs <- paste("`dimred` has", .counted(plan$most$pcs, "column"))
+  if (!is.null(plan$embedding)) {
+    reasons$pcs <- paste("`dimred` has", .counted(plan$most$pcs, "column"))
+  }
   defaults <- list(pcs = .logSpaced(10, 200), k = .logSpaced(5, 200))
   if (!is.null(plan$neighbors)) {
     plan$most$k <- nrow(plan$neighbors$index) + 1L
@@ -33,9 +36,32 @@
     }
   }
   axes <- list(k = values$k, mode = settings$mode, decay = settings$decay, pcs = values$pcs)
-  if (prod(lengths(axes)) * max(length(settings$steps), 1L) > 1e5) .stop("The grid has over 100,000 settings. Use fewer values.")
+  .checkGrid(axes, settings, length(cells))
   plan$grid <- expand.grid(axes, KEEP.OUT.ATTRS = FALSE, stringsAsFactors = FALSE)[c("pcs", "k", "mode", "decay")]
   plan
+}
+
+.checkGrid <- function(axes, settings, nCells) {
+  if (prod(lengths(axes), max(length(settings$steps), 1L)) > 1e5) {
+    .stop("The grid has over 100,000 settings. Use fewer values.")
+  }
+  bytes <- 40 * nCells * max(axes$k)
+  if (bytes > min(.memoryLimit(), 4e10)) {
+    .stop(
+      "With `k` up to ",
+      .number(max(axes$k)),
+      ", the graphs of ",
+      .counted(nCells, "cell"),
+      " take about ",
+      .bytes(bytes),
+      ". Lower `k`, or raise `options(limpid.maxDense)`, which here counts up to 40 GB."
+    )
+  }
+  # With fewer, all cells fall on one or two points.
+  least <- switch(settings$metric, cosine = 2L, correlation = 3L, 1L)
+  if (isTRUE(min(axes$pcs) < least)) {
+    .stop("The ", settings$metric, " metric needs `pcs` of at least ", least, ". Use more, or another `metric`.")
+  }
 }
 
 # The core counts neighbours without the cell itself, and wants a value even where it will not look.
@@ -43,16 +69,22 @@
   filled <- Map(function(values, unused) replace(values, is.na(values), unused), grid, list(0L, 2L, "unweighted", 1))
   unname(Map(
     list,
-    pcs = filled$pcs, others = filled$k - 1L, mode = filled$mode, decay = filled$decay,
-    symmetrize = settings$symmetrize, bandwidth = settings$bandwidth
+    pcs = filled$pcs,
+    others = filled$k - 1L,
+    mode = filled$mode,
+    decay = filled$decay,
+    symmetrize = settings$symmetrize,
+    bandwidth = settings$bandwidth
   ))
 }
 
 .scoreTable <- function(fit, plan) {
   scores <- fit$scores
   table <- data.frame(
-    plan$grid[scores$setting, ], scores[c("steps", "mse", "se", "cells")],
-    sampled = scores$cells < max(scores$cells), best = seq_along(scores$mse) == fit$best
+    plan$grid[scores$setting, ],
+    scores[c("steps", "mse", "se", "cells")],
+    sampled = scores$cells < max(scores$cells),
+    best = seq_along(scores$mse) == fit$best
   )
   table[order(table$pcs, table$k, table$mode, table$decay, table$steps), ]
 }
@@ -67,7 +99,10 @@
 
 # Where the best setting is at an end of a searched range that could have been longer.
 .gridEdges <- function(table, plan) {
-  limits <- list(pcs = c(1L, plan$most$pcs), k = c(2L, plan$most$k), decay = NULL, steps = 1L)
+  limits <- list(pcs = c(1L, plan$most$pcs), k = c(2L, plan$most$k), steps = 1L)
+  if (!identical(table$mode[table$best], "unweighted")) {
+    limits$decay <- double()
+  }
   unlist(lapply(names(limits), function(name) {
     best <- table[[name]][table$best]
     end <- c("smallest", "largest")[which(range(table[[name]]) == best)]
@@ -76,5 +111,9 @@
 }
 
 .describeEdges <- function(edges) {
-  paste0("The best setting is on the edge of the grid, at ", paste(edges, collapse = " and "), ". A wider grid may do better.")
+  paste0(
+    "The best setting is on the edge of the grid, at ",
+    paste(edges, collapse = " and "),
+    ". A wider grid may do better."
+  )
 }

@@ -14,8 +14,9 @@
 #'
 #'   `coef()` gives the chosen row, one for each block. `plot()` gives a ggplot of the MSE over the grid.
 #'
-#'   `getGraph()` gives the chosen graph for one step: a sparse cells x cells matrix whose rows sum to 1. It can be
-#'   stored with `colPair<-`, or after `SeuratObject::as.Graph()`. Subsetting the cells of a stored graph loses edges.
+#'   `getGraph()` gives the chosen graph for one step, whose rows sum to 1. From a fit it is a sparse cells x cells
+#'   matrix. From a container it is ready to be stored there: a `SelfHits` for `colPair<-`, or a Seurat `Graph`.
+#'   Subsetting the cells of a stored graph loses edges.
 #' @examples
 #' sce <- denoise(mockCells(nCells = 400, nGenes = 400), "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))
 #' fit <- getFit(sce)
@@ -28,7 +29,8 @@ NULL
 
 #' @rdname limpidDewakss
 #' @export
-as.data.frame.limpidDewakss <- function(x, row.names = NULL, optional = FALSE, ...) { # nolint: object_name_linter.
+as.data.frame.limpidDewakss <- function(x, row.names = NULL, optional = FALSE, ...) {
+  # nolint: object_name_linter.
   .checkFit(x)$scores
 }
 
@@ -43,13 +45,15 @@ coef.limpidDewakss <- function(object, ...) {
 #' @export
 getGraph <- function(x, from = NULL) {
   fit <- if (inherits(x, "limpidFit")) .checkFit(x) else .findFit(x, from, "from")[[1L]]
-  if (fit$method != "dewakss") .stop("A ", fit$method, " fit has no single graph. Use a fit from fitDewakss().")
+  if (fit$method != "dewakss") {
+    .stop("A ", fit$method, " fit has no single graph. Use a fit from fitDewakss().")
+  }
   if (!inherits(x, "limpidFit") && (!identical(colnames(x), fit$data$cells) || ncol(x) != fit$data$dim[2L])) {
     .stop("The cells of `x` have changed since the fit. For the graph of the fitted cells, use getGraph(getFit(x)).")
   }
   graph <- Matrix::t(fit$graph)
   dimnames(graph) <- list(fit$data$cells, fit$data$cells)
-  graph
+  .adapterFor(x)$asGraph(x, graph)
 }
 
 #' @rdname limpidDewakss
@@ -57,13 +61,20 @@ getGraph <- function(x, from = NULL) {
 print.limpidDewakss <- function(x, ...) {
   scores <- as.data.frame(x)
   cat(
-    "DEWAKSS on ", .describeData(x), "\n", "Best of ", .counted(nrow(scores), "setting"),
-    if (any(scores$sampled)) c(" (", sum(scores$sampled), " dropped after a sample of cells)"), ":\n",
+    "DEWAKSS on ",
+    .describeData(x),
+    "\n",
+    "Best of ",
+    .counted(nrow(scores), "setting"),
+    if (any(scores$sampled)) c(" (", sum(scores$sampled), " dropped after a sample of cells)"),
+    ":\n",
     sep = ""
   )
   best <- coef(x)
   print(best[!vapply(best, anyNA, NA) & names(best) != "se"], row.names = FALSE)
-  if (length(x$edges) > 0L) cat(.describeEdges(x$edges), "\n", sep = "")
+  if (length(x$edges) > 0L) {
+    cat(.describeEdges(x$edges), "\n", sep = "")
+  }
   cat("The MSE chooses among settings; it does not show that denoising helped.\n")
   invisible(x)
 }
@@ -74,10 +85,10 @@ plot.limpidDewakss <- function(x, ...) {
   scores <- as.data.frame(x)
   axes <- c(k = "neighbours (k)", steps = "steps", pcs = "PCs", decay = "decay")
   varying <- function(columns) Filter(function(column) length(unique(scores[[column]])) > 1L, columns)
-  # Steps that ran to the best belong to a few settings only, so each shows just its best.
+  shown <- TRUE
+  # Only a few settings ran on to their best step, so the lines compare all at the first.
   if (is.null(x$settings$steps) && length(varying(c("k", "pcs"))) > 0L) {
-    scores <- scores[order(scores$mse), ]
-    scores <- scores[!duplicated(scores[intersect(c("block", "pcs", "k", "mode", "decay"), names(scores))]), ]
+    shown <- scores$steps == 1L
     axes <- axes[names(axes) != "steps"]
   }
   across <- c(varying(names(axes)), "steps")[1L]
@@ -85,7 +96,7 @@ plot.limpidDewakss <- function(x, ...) {
   facets <- setdiff(varying(c("block", "mode", names(axes))), c(across, colour))
   scores$line <- if (length(colour) > 0L) factor(scores[[colour]]) else ""
   scores$scored <- factor(ifelse(scores$sampled, "a sample", "all cells"), c("all cells", "a sample"))
-  ggplot2::ggplot(scores, ggplot2::aes(.data[[across]], .data$mse, colour = .data$line)) +
+  ggplot2::ggplot(scores[shown, ], ggplot2::aes(.data[[across]], .data$mse, colour = .data$line)) +
     list(
       if (length(varying(across)) > 0L) ggplot2::geom_line(),
       ggplot2::geom_point(ggplot2::aes(shape = .data$scored)),
@@ -96,8 +107,16 @@ plot.limpidDewakss <- function(x, ...) {
       if (length(facets) > 0L) {
         ggplot2::facet_wrap(facets, labeller = "label_both", scales = if ("block" %in% facets) "free_y" else "fixed")
       },
-      ggplot2::labs(x = c(axes, steps = "steps")[[across]], y = "mean squared error", colour = unname(axes[colour]), shape = "scored on"),
-      ggplot2::ggtitle("DEWAKSS: the objective, with the best setting boxed"),
+      ggplot2::labs(
+        x = c(axes, steps = "steps")[[across]],
+        y = "mean squared error",
+        colour = unname(axes[colour]),
+        shape = "scored on"
+      ),
+      ggplot2::ggtitle(
+        "DEWAKSS: the objective",
+        paste0("The best setting is boxed (steps: ", toString(coef(x)$steps), ")")
+      ),
       ggplot2::theme_bw()
     )
 }

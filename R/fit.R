@@ -17,7 +17,13 @@
   session <- .session(arguments$threads, arguments$verbose, arguments$seed)
   settings <- mget(names(.defaultSettings(denoiser$export)), arguments)
   input <- .readInput(
-    arguments$x, session, arguments$assay, arguments$layer, arguments$depth, arguments$block, arguments$assumeCounts,
+    arguments$x,
+    session,
+    arguments$assay,
+    arguments$layer,
+    arguments$depth,
+    arguments$block,
+    arguments$assumeCounts,
     denoiser$reads(settings)
   )
   denoiser$fit(input, session, settings)
@@ -26,7 +32,18 @@
 # `input` is NULL for a fit that never saw counts.
 .newFit <- function(method, class, input, settings, ...) {
   remembered <- c(
-    "checksum", "dim", "genes", "cells", "geneTotals", "cellTotals", "givenDepth", "block", "blockColumn", "roundingSeed"
+    "checksum",
+    "dim",
+    "genes",
+    "cells",
+    "geneTotals",
+    "cellTotals",
+    "givenDepth",
+    "block",
+    "blockColumn",
+    "roundingSeed",
+    "source",
+    "layer"
   )
   fit <- list(
     formatVersion = .formatVersion,
@@ -43,13 +60,18 @@
   data <- fit$data
   empty <- sum(data$geneTotals == 0)
   paste0(
-    .counted(data$dim[1L], "gene"), if (empty > 0L) paste0(" (", .number(empty), " without counts)"), " x ",
-    .counted(data$dim[2L], "cell"), if (!is.null(data$block)) paste0(" in ", .counted(nlevels(data$block), "block"))
+    .counted(data$dim[1L], "gene"),
+    if (empty > 0L) paste0(" (", .number(empty), " without counts)"),
+    " x ",
+    .counted(data$dim[2L], "cell"),
+    if (!is.null(data$block)) paste0(" in ", .counted(nlevels(data$block), "block"))
   )
 }
 
 .checkFormat <- function(version, noun) {
-  if (!.isNumber(version)) .stopDamaged("it has no format version")
+  if (!.isNumber(version)) {
+    .stopDamaged("it has no format version")
+  }
   if (version > .formatVersion) {
     .stop("This ", noun, " was saved by a newer limpid (format ", version, "). Upgrade limpid to use it.")
   }
@@ -58,9 +80,13 @@
 .stopDamaged <- function(reason) .stop("The fit or lazy assay is damaged: ", reason, ". Make it again from the counts.")
 
 .checkFit <- function(fit) {
-  if (!is.list(fit)) .stopDamaged("it is not a list")
+  if (!is.list(fit)) {
+    .stopDamaged("it is not a list")
+  }
   .checkFormat(fit[["formatVersion"]], "fit")
-  if (!isTRUE(fit[["method"]] %in% names(.denoisers()))) .stopDamaged("it names no method")
+  if (!isTRUE(fit[["method"]] %in% names(.denoisers()))) {
+    .stopDamaged("it names no method")
+  }
   .denoisers()[[fit$method]]$check(fit)
   fit
 }
@@ -74,7 +100,8 @@
   }
   if (is.null(data$genes) || is.null(input$genes)) {
     .stop(
-      "The counts of `x` are not those that were fitted, and the genes of ", if (is.null(input$genes)) "`x`" else "the fit",
+      "The counts of `x` are not those that were fitted, and the genes of ",
+      if (is.null(input$genes)) "`x`" else "the fit",
       " have no names to match by. Give both row names, or fit `x` afresh."
     )
   }
@@ -100,7 +127,9 @@
 # Barcodes recur between runs, and counts may have been thinned or corrected, so the totals must agree with the names:
 # exactly where a margin is whole, and as an upper bound where it is not.
 .sliceCells <- function(data, input, genes) {
-  cells <- if (identical(input$cells, data$cells) && input$dim[2L] == data$dim[2L]) {
+  # Cells without names are known only by their exact totals, which takes all genes.
+  canBeKnown <- !is.null(data$cells) || length(genes) == data$dim[1L]
+  cells <- if (canBeKnown && identical(input$cells, data$cells) && input$dim[2L] == data$dim[2L]) {
     seq_len(input$dim[2L])
   } else if (!anyDuplicated(data$cells)) {
     match(input$cells, data$cells)
@@ -125,19 +154,28 @@
 .matchBlocks <- function(fit, input, cells) {
   fitted <- fit$data$block
   if (is.null(fitted)) {
-    if (!is.null(input$block)) .stop("This fit has no blocks. Leave out `block`, or fit again with it.")
+    if (!is.null(input$block)) {
+      .stop("This fit has no blocks. Leave out `block`, or fit again with it.")
+    }
     return(NULL)
   }
   block <- input$block %||% if (!is.null(cells)) fitted[cells]
   if (is.null(block) && isTRUE(fit$data$blockColumn %in% names(input$cellColumns))) {
     block <- .perCellLabels(fit$data$blockColumn, input, "block")
   }
-  if (is.null(block)) .stop("This fit has blocks, and these cells are new to it. Give their blocks with `block`.")
+  if (is.null(block)) {
+    .stop("This fit has blocks, and these cells are new to it. Give their blocks with `block`.")
+  }
   unknown <- setdiff(as.character(block), levels(fitted))
   if (length(unknown) > 0L) {
     .stop(
-      "`block` has ", .counted(length(unknown), "label"), " that the fit lacks: ", .listSome(unknown), " (it has: ",
-      .listSome(levels(fitted)), "). Fit those cells afresh."
+      "`block` has ",
+      .counted(length(unknown), "label"),
+      " that the fit lacks: ",
+      .listSome(unknown),
+      " (it has: ",
+      .listSome(levels(fitted)),
+      "). Fit those cells afresh."
     )
   }
   block <- factor(block, levels(fitted))

@@ -2,20 +2,35 @@
 
 # `reads` is what the method needs: "whole" counts, "counts" that may be fractional, or any "values". `fit` is a fit
 # about to be applied; fractional counts are then rounded as they were for it.
-.readInput <- function(x, session, assay = NULL, layer = NULL, depth = NULL, block = NULL, assumeCounts = FALSE,
-                       reads = "whole", fit = NULL) {
+.readInput <- function(
+  x,
+  session,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  block = NULL,
+  assumeCounts = FALSE,
+  reads = "whole",
+  fit = NULL
+) {
   .checkFlag(assumeCounts)
   input <- .readMatrix(x, assay, layer, session)
   input$counts <- .asSparse(input$counts)
   input$dim <- input$counts@Dim
   .checkShape(input, leastCells = if (is.null(fit)) 2L else 1L)
-  if (!is.null(block)) input$block <- .perCellLabels(block, input, "block")
-  if (!is.null(depth)) input$givenDepth <- .perCellNumbers(depth, input, function(depth) depth > 0, "positive", "depth")
+  if (!is.null(block)) {
+    input$block <- .perCellLabels(block, input, "block")
+  }
+  if (!is.null(depth)) {
+    input$givenDepth <- .perCellNumbers(depth, input, function(depth) depth > 0, "positive", "depth")
+  }
   input$blockColumn <- if (.isString(block)) block
 
   survey <- .survey(input$counts, session)
   .checkSurvey(survey, input, isCounts = reads != "values")
-  if (reads != "values" && !assumeCounts) .refuseTransformed(input$counts, survey)
+  if (reads != "values" && !assumeCounts) {
+    .refuseTransformed(input$counts, survey)
+  }
   input$isWhole <- survey$fractional$count == 0
   if (reads == "whole" && survey$fractional$count + survey$nearlyWhole$count > 0) {
     .roundCounts(input, survey$fractional$count, fit, session)
@@ -29,18 +44,27 @@
 # The matrix as the container holds it, unchecked. An environment, since `$` on a list would let an absent `block`
 # match `blockColumn`.
 .readMatrix <- function(x, assay, layer, session) {
-  if (!is.null(assay)) .checkString(assay)
-  if (!is.null(layer)) .checkString(layer)
+  if (!is.null(assay)) {
+    .checkString(assay)
+  }
+  if (!is.null(layer)) {
+    .checkString(layer)
+  }
   input <- list2env(.adapterFor(x)$read(x, assay, layer, session), parent = emptyenv())
   input$container <- x
+  input$layer <- layer
   input
 }
 
 .roundCounts <- function(input, fractional, fit, session) {
   if (fractional > 0) {
     .warn(
-      "`x` has ", .counted(fractional, "fractional count"), ". They were rounded up or down at random, ",
-      "which keeps their expectation; set `seed` to repeat it."
+      "`x` has ",
+      .counted(fractional, "fractional count"),
+      ". They were rounded up or down at random, ",
+      "which keeps their expectation",
+      if (is.null(fit$data$roundingSeed)) "; set `seed` to repeat it",
+      "."
     )
     input$roundingSeed <- fit$data$roundingSeed %||% session$seed()
   }
@@ -49,7 +73,15 @@
 
 # New values on the same pattern, by one of the core's rules.
 .rewrite <- function(counts, rule, session, ...) {
-  counts@x <- .native(native_rewrite, session, "Preparing the counts", counts = counts, stored = length(counts@x), rule = rule, ...)
+  counts@x <- .native(
+    native_rewrite,
+    session,
+    "Preparing the counts",
+    counts = counts,
+    stored = length(counts@x),
+    rule = rule,
+    ...
+  )
   counts@factors <- list()
   counts
 }
@@ -65,14 +97,22 @@
   }
   if (input$dim[1L] == 0L || input$dim[2L] < leastCells) {
     .stop(
-      "`x` has ", .counted(input$dim[1L], "gene"), " and ", .counted(input$dim[2L], "cell"), ". It needs at least ",
-      "1 gene (row) and ", .counted(leastCells, "cell"), " (columns)."
+      "`x` has ",
+      .counted(input$dim[1L], "gene"),
+      " and ",
+      .counted(input$dim[2L], "cell"),
+      ". It needs at least ",
+      "1 gene (row) and ",
+      .counted(leastCells, "cell"),
+      " (columns)."
     )
   }
   looksLikeBarcodes <- function(names) length(names) > 0L && mean(grepl("[ACGT]{12}", utils::head(names, 100L))) > 0.5
   if (looksLikeBarcodes(input$genes) && !looksLikeBarcodes(input$cells)) {
     .warn(
-      "The row names of `x` look like cell barcodes (", .listSome(input$genes, 2L), "), but rows are taken as genes. ",
+      "The row names of `x` look like cell barcodes (",
+      .listSome(input$genes, 2L),
+      "), but rows are taken as genes. ",
       "If cells are in rows, transpose `x`."
     )
   }
@@ -82,13 +122,21 @@
   refuseAny <- function(tally, noun, cure) {
     if (tally$count > 0) {
       .stop(
-        "`x` has ", .counted(tally$count, noun), ", the first at gene ", .listAt(tally$gene, input$genes), " in cell ",
-        .listAt(tally$cell, input$cells), ". ", cure
+        "`x` has ",
+        .counted(tally$count, noun),
+        ", the first at gene ",
+        .listAt(tally$gene, input$genes),
+        " in cell ",
+        .listAt(tally$cell, input$cells),
+        ". ",
+        cure
       )
     }
   }
   refuseAny(survey$notFinite, "NA, NaN or infinite value", "Replace them with zero, or remove those genes or cells.")
-  if (isCounts) refuseAny(survey$negative, "negative value", "Pass raw counts, not scaled or corrected values.")
+  if (isCounts) {
+    refuseAny(survey$negative, "negative value", "Pass raw counts, not scaled or corrected values.")
+  }
   if (survey$largest > 2^32) {
     .stop("`x` has a value of size ", format(survey$largest), ", above the limit of 2^32. Check its scale.")
   }
@@ -101,7 +149,9 @@
   kind <- .transformOf(counts) %||% if (survey$largest < 20) "probably log-transformed (all are below 20)"
   if (!is.null(kind)) {
     .stop(
-      "The values of `x` are not counts: they look ", kind, ". Pass raw counts (see `assay` and `layer`), ",
+      "The values of `x` are not counts: they look ",
+      kind,
+      ". Pass raw counts (see `assay` and `layer`), ",
       "or set `assumeCounts = TRUE` if these are counts."
     )
   }
@@ -134,8 +184,11 @@
 .checkGivenDepth <- function(input) {
   if (!is.null(input$givenDepth) && sum(input$givenDepth) < sum(input$cellTotals) / 2) {
     .stop(
-      "`depth` averages ", format(mean(input$givenDepth), digits = 3L), ", but the cells of `x` hold ",
-      format(mean(input$cellTotals), digits = 3L), " counts on average. Give each cell's total count, not a size factor."
+      "`depth` averages ",
+      format(mean(input$givenDepth), digits = 3L),
+      ", but the cells of `x` hold ",
+      format(mean(input$cellTotals), digits = 3L),
+      " counts on average. Give each cell's total count, not a size factor."
     )
   }
 }
@@ -146,8 +199,13 @@
   empty <- which(depth == 0)
   if (length(empty) > 0L) {
     .stop(
-      "`x` has ", .counted(length(empty), "cell"), " without any count: ", .listAt(empty, input$cells),
-      ". Remove them with `x <- x[, Matrix::colSums(", input$countsCode, ") > 0]`."
+      "`x` has ",
+      .counted(length(empty), "cell"),
+      " without any count: ",
+      .listAt(empty, input$cells),
+      ". Remove them with `x <- x[, ",
+      input$totalsCode,
+      " > 0]`."
     )
   }
   depth
@@ -169,10 +227,32 @@
   cellsByBlock <- .cellsByBlock(input$block, input$dim[2L])
   tiny <- names(cellsByBlock)[lengths(cellsByBlock) < 2L]
   if (length(tiny) > 0L) {
-    .stop("`block` has ", .counted(length(tiny), "level"), " with one cell: ", .listSome(tiny), ". Merge or remove them.")
+    .stop(
+      "`block` has ",
+      .counted(length(tiny), "level"),
+      " with one cell: ",
+      .listSome(tiny),
+      ". Merge or remove them."
+    )
   }
   cellsByBlock
 }
 
 # Puts values that were found block by block back in the order of the cells.
-.unblock <- function(parts, cellsByBlock) unlist(parts, use.names = FALSE)[order(unlist(cellsByBlock, use.names = FALSE))]
+.unblock <- function(parts, cellsByBlock) {
+  unlist(parts, use.names = FALSE)[order(unlist(cellsByBlock, use.names = FALSE))]
+}
+
+.checkBlocksHaveCounts <- function(cellsByBlock, input, subsetRow) {
+  totals <- .cellTotalsOver(input, subsetRow)
+  empty <- vapply(cellsByBlock, function(cells) sum(totals[cells]) == 0, NA)
+  if (any(empty)) {
+    .stop(
+      "The genes of ",
+      if (is.null(subsetRow)) "`x`" else "`subsetRow`",
+      " have no counts",
+      if (!is.null(input$block)) c(" in block ", .listSome(names(cellsByBlock)[empty])),
+      ". Use genes that are expressed."
+    )
+  }
+}

@@ -19,7 +19,8 @@ utils::globalVariables(".data")
 #'
 #' Where a method needs whole counts, fractional ones (from ambient correction, say) are rounded up or down at random,
 #' with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that look normalised or logged
-#' are refused. Genes without a count are kept; cells without a count are refused.
+#' are refused. Genes without a count are kept; cells without a count are refused wherever their depth
+#' is needed.
 #'
 #' @section Options:
 #' * `limpid.threads`: the default of `threads`, and the threads that read a lazy assay.

@@ -18,16 +18,30 @@
 #' sce <- mockCells(nCells = 300, nGenes = 400, seed = 1)
 #' table(sce$cellType, sce$condition)
 #' @export
-mockCells <- function(nCells = 1000, nGenes = 1000, nSamples = 6, depth = 2000, output = "auto", seed = NULL,
-                      threads = NULL, verbose = NULL) {
+mockCells <- function(
+  nCells = 1000,
+  nGenes = 1000,
+  nSamples = 6,
+  depth = 2000,
+  output = "auto",
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
   session <- .session(threads, verbose, seed)
   size <- c(.checkWhole(nGenes, 1L, 1e6), .checkWhole(nCells, 1L, 1e7))
   nSamples <- .checkWhole(nSamples, 1L, min(1000, 1e8 %/% nGenes))
   depth <- .checkNumber(depth, 1, 1e8)
   output <- .chooseOutput(output, size)
   population <- .native(
-    native_mock_population, session, "Simulating cells",
-    nGenes = size[1L], nCells = size[2L], nSamples = nSamples, depth = depth, seed = session$seed()
+    native_mock_population,
+    session,
+    "Simulating cells",
+    nGenes = size[1L],
+    nCells = size[2L],
+    nSamples = nSamples,
+    depth = depth,
+    seed = session$seed()
   )
   population <- c(population, list(method = "truth", seed = session$seed()))
   # An upper estimate of the genes seen: every cell at the mean depth, with the mean profile.
@@ -45,7 +59,7 @@ mockCells <- function(nCells = 1000, nGenes = 1000, nSamples = 6, depth = 2000, 
   )
 }
 
-.numbered <- function(stem, n) sprintf("%s%0*d", stem, nchar(n), seq_len(n))
+.numbered <- function(stem, n) sprintf("%s%0*d", stem, nchar(sprintf("%d", n)), seq_len(n))
 
 .mockColumns <- function(population, nSamples, cells) {
   labelled <- function(codes, labels) droplevels(factor(labels[codes + 1L], labels))

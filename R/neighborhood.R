@@ -10,7 +10,12 @@
 .rowsForCells <- function(table, input, argument) {
   if (nrow(table) != input$dim[2L] && (is.null(rownames(table)) || !all(input$cells %in% rownames(table)))) {
     .stop(
-      "`", argument, "` has ", .counted(nrow(table), "row"), ", but `x` has ", .counted(input$dim[2L], "cell"),
+      "`",
+      argument,
+      "` has ",
+      .counted(nrow(table), "row"),
+      ", but `x` has ",
+      .counted(input$dim[2L], "cell"),
       ". Give one row for each cell."
     )
   }
@@ -23,12 +28,17 @@
     dimred <- .fetchNamed(dimred, .adapterFor(input$container)$embeddings(input$container), "embedding", "dimred")
   }
   points <- if (length(dim(dimred)) == 2L) DelayedArray::as.matrix(dimred)
-  if (!is.numeric(points) || ncol(points) == 0L) .refuse("dimred", "the name of an embedding, or a numeric matrix", dimred)
+  if (!is.numeric(points) || ncol(points) == 0L) {
+    .refuse("dimred", "the name of an embedding, or a numeric matrix", dimred)
+  }
   points <- points[.rowsForCells(points, input, "dimred"), , drop = FALSE]
   bad <- which(rowSums(!is.finite(points) | abs(points) > 1e15) > 0)
   if (length(bad) > 0L) {
     .stop(
-      "`dimred` is missing, infinite or beyond 1e15 for ", .counted(length(bad), "cell"), ": ", .listAt(bad, input$cells),
+      "`dimred` is missing, infinite or beyond 1e15 for ",
+      .counted(length(bad), "cell"),
+      ": ",
+      .listAt(bad, input$cells),
       ". Remove those cells, or embed them."
     )
   }
@@ -37,7 +47,9 @@
 
 # Either a dgCMatrix of affinities or list(index, distance), with a row for each cell.
 .readGraph <- function(graph, input) {
-  if (.isString(graph)) graph <- .fetchNamed(graph, .adapterFor(input$container)$graphs(input$container), "graph", "graph")
+  if (.isString(graph)) {
+    graph <- .fetchNamed(graph, .adapterFor(input$container)$graphs(input$container), "graph", "graph")
+  }
   if (.isClass(graph, "Neighbor")) {
     graph <- list(index = SeuratObject::Indices(graph), distance = SeuratObject::Distances(graph))
   }
@@ -47,17 +59,27 @@
 .readAffinities <- function(graph, input) {
   isMatrix <- is(graph, "Matrix") || (is.matrix(graph) && (is.numeric(graph) || is.logical(graph)))
   if (!isMatrix || any(dim(graph) != input$dim[2L])) {
-    .refuse("graph", paste0("a name, a square matrix for the ", .number(input$dim[2L]), " cells, or a list of neighbours"), graph)
+    .refuse(
+      "graph",
+      paste0("a name, a square matrix for the ", .number(input$dim[2L]), " cells, or a list of neighbours"),
+      graph
+    )
   }
-  if (isS4(graph)) .checkSlots(graph, "graph")
-  rows <- .rowsForCells(graph, input, "graph")
+  if (isS4(graph)) {
+    .checkSlots(graph, "graph")
+  }
+  # Names on one side alone stand for both.
+  rows <- .rowsForCells(if (is.null(rownames(graph))) Matrix::t(graph) else graph, input, "graph")
   columns <- if (is.null(colnames(graph))) rows else .rowsForCells(Matrix::t(graph), input, "graph")
   graph <- .generalSparse(graph)[rows, columns, drop = FALSE]
   bad <- unique(graph@i[!is.finite(graph@x) | graph@x < 0 | graph@x > 1e290]) + 1L
   if (length(bad) > 0L) {
     .stop(
-      "`graph` has negative, missing or infinite weights for ", .counted(length(bad), "cell"), ": ",
-      .listAt(sort(bad), input$cells), ". Give affinities: zero for no edge, and larger for nearer cells."
+      "`graph` has negative, missing or infinite weights for ",
+      .counted(length(bad), "cell"),
+      ": ",
+      .listAt(sort(bad), input$cells),
+      ". Give affinities: zero for no edge, and larger for nearer cells."
     )
   }
   .sparseFromSlots(graph@i, graph@p, graph@x, nrow(graph))
@@ -70,8 +92,13 @@
   alone <- cells[Matrix::rowSums(linked) == Matrix::diag(linked)]
   if (length(alone) > 0L) {
     .stop(
-      "In `graph`, ", .counted(length(alone), "cell"), " have no neighbour", if (!is.null(input$block)) " in their block",
-      ": ", .listAt(alone, input$cells), ". Connect them, or remove them."
+      "In `graph`, ",
+      .counted(length(alone), "cell"),
+      " have no neighbour",
+      if (!is.null(input$block)) " in their block",
+      ": ",
+      .listAt(alone, input$cells),
+      ". Connect them, or remove them."
     )
   }
   Matrix::t(graph)
@@ -85,7 +112,11 @@
   nCells <- input$dim[2L]
   isTable <- function(table) is.matrix(table) && is.numeric(table) && nrow(table) == nCells && ncol(table) > 0L
   if (!isTable(index) || !isTable(distance) || ncol(index) != ncol(distance)) {
-    .stop("A list in `graph` needs the matrices `index` and `distance`, each with a row for each of the ", .number(nCells), " cells.")
+    .stop(
+      "A list in `graph` needs the matrices `index` and `distance`, each with a row for each of the ",
+      .number(nCells),
+      " cells."
+    )
   }
   if (!identical(.rowsForCells(index, input, "graph"), seq_len(nCells))) {
     .stop("The rows of `graph`'s neighbours are in another order than the cells of `x`. Find the neighbours again.")
@@ -107,8 +138,11 @@
   crossing <- cells[rowSums(is.na(index)) > 0]
   if (length(crossing) > 0L) {
     .stop(
-      "In `graph`, ", .counted(length(crossing), "cell"), " have neighbours in another `block`: ",
-      .listAt(crossing, input$cells), ". Find neighbours within each block, or pass the embedding as `dimred`."
+      "In `graph`, ",
+      .counted(length(crossing), "cell"),
+      " have neighbours in another `block`: ",
+      .listAt(crossing, input$cells),
+      ". Find neighbours within each block, or pass the embedding as `dimred`."
     )
   }
   list(index = t(index), distance = t(lists$distance[cells, , drop = FALSE]))

@@ -5,25 +5,45 @@
 
 .tile <- function(recipe, counts, genes, cells, session, dimnames = NULL) {
   .native(
-    native_tile, session, "Denoising",
-    recipe = recipe, counts = counts, genes = as.integer(genes), cells = as.integer(cells), dimnames = dimnames
+    native_tile,
+    session,
+    "Denoising",
+    recipe = recipe,
+    counts = counts,
+    genes = as.integer(genes),
+    cells = as.integer(cells),
+    dimnames = dimnames
   )
+}
+
+.memoryLimit <- function() {
+  limit <- getOption("limpid.maxDense", 4e9)
+  if (identical(limit, Inf)) limit else .checkNumber(limit, 0, 2^53, "options(limpid.maxDense)")
 }
 
 # Settles on "dense" or "lazy", and refuses what cannot be held, before any long work.
 .chooseOutput <- function(output, dim, holdsLazy = TRUE) {
   .checkChoice(output, c("auto", "dense", "lazy"))
-  limit <- getOption("limpid.maxDense", 4e9)
-  if (!identical(limit, Inf)) .checkNumber(limit, 0, 2^53, "options(limpid.maxDense)")
+  limit <- .memoryLimit()
   bytes <- 8 * prod(dim)
-  if (output == "auto") output <- if (holdsLazy && bytes > min(5e8, limit)) "lazy" else "dense"
+  if (output == "auto") {
+    output <- if (holdsLazy && bytes > min(5e8, limit)) "lazy" else "dense"
+  }
   if (output == "lazy" && !holdsLazy) {
     .stop("Seurat 4 cannot hold a lazy assay. Ask for a dense one, of some `genes` if need be, or upgrade to Seurat 5.")
   }
   if (output == "dense" && bytes > limit) {
     .stop(
-      "A dense result of ", .counted(dim[1L], "gene"), " x ", .counted(dim[2L], "cell"), " takes ", .bytes(bytes),
-      ", above the limit of ", .bytes(limit), ". Ask for fewer `genes`", if (holdsLazy) " or for `output = \"lazy\"`",
+      "A dense result of ",
+      .counted(dim[1L], "gene"),
+      " x ",
+      .counted(dim[2L], "cell"),
+      " takes ",
+      .bytes(bytes),
+      ", above the limit of ",
+      .bytes(limit),
+      ". Ask for fewer `genes`",
+      if (holdsLazy) " or for `output = \"lazy\"`",
       ", or raise `options(limpid.maxDense)`."
     )
   }
@@ -37,7 +57,11 @@
   }
   DelayedArray(new(
     "LimpidSeed",
-    formatVersion = .formatVersion, recipe = recipe, counts = input$counts, rows = rows, labels = dimnames
+    formatVersion = .formatVersion,
+    recipe = recipe,
+    counts = input$counts,
+    rows = rows,
+    labels = dimnames
   ))
 }
 
@@ -63,7 +87,10 @@
 #' @name limpid-lazy
 #' @aliases LimpidSeed-class
 #' @exportClass LimpidSeed
-setClass("LimpidSeed", slots = c(formatVersion = "integer", recipe = "list", counts = "ANY", rows = "integer", labels = "ANY"))
+setClass(
+  "LimpidSeed",
+  slots = c(formatVersion = "integer", recipe = "list", counts = "ANY", rows = "integer", labels = "ANY")
+)
 
 #' @rdname limpid-lazy
 #' @export
@@ -86,5 +113,9 @@ setMethod("extract_array", "LimpidSeed", function(x, index) {
     return(matrix(0, length(genes), length(cells)))
   }
   .checkFormat(x@formatVersion, "lazy assay")
+  # In a pass over blocks, R would let spent ones pile up to the size of the counts. A minor collection is quick.
+  if (8 * length(genes) * length(cells) > 5e7) {
+    gc(full = FALSE)
+  }
   .tile(x@recipe, x@counts, genes, cells, .session(verbose = FALSE))
 })

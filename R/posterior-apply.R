@@ -8,7 +8,12 @@
       "Use \"nbvcp\" to correct for capture."
     )
   } else if (request$scale == "molecules" && .isAnchored(fit)) {
-    .inform(session, "Numbers of molecules assume ", .number(fit$settings$totalMolecules), " in a cell (`totalMolecules`).")
+    .inform(
+      session,
+      "Numbers of molecules assume ",
+      .number(fit$settings$totalMolecules),
+      " in a cell (`totalMolecules`)."
+    )
   }
   list(
     blocks = unname(parameters$blocks),
@@ -33,8 +38,11 @@
   unknown <- rows[is.na(found$genes[rows])]
   if (length(unknown) > 0L) {
     .stop(
-      "`x` has ", .counted(length(unknown), "gene"), " that the fit lacks: ", .listAt(unknown, input$genes),
-      ". Choose fitted genes with `genes`, or fit `x` afresh."
+      "`x` has ",
+      .counted(length(unknown), "gene"),
+      " that the fit lacks: ",
+      .listAt(unknown, input$genes),
+      ". Leave them out of `x` or of `genes`, or fit `x` afresh."
     )
   }
   blocks <- lapply(fit$blocks, lapply, function(values) {
@@ -73,16 +81,18 @@
   share <- sum(fit$data$geneTotals[genes[shared]]) / sum(fit$data$givenDepth %||% fit$data$cellTotals)
   anchors <- .anchors(fit$settings, input$givenDepth %||% (pmax(.cellTotalsOver(input, shared), 1) / share))
 
-  capture <- double(input$dim[2L])
   cellsByBlock <- .cellsByBlock(block, input$dim[2L])
-  for (index in which(lengths(cellsByBlock) > 0L)) {
-    cells <- cellsByBlock[[index]]
-    parameters <- blocks[[index]]
-    parameters$shape[!informs] <- 0
-    capture[cells] <- .native(
-      native_estimate_capture, session, "Estimating captures",
-      counts = input$counts, cells = cells, genes = parameters, anchors = anchors[cells]
-    )
-  }
-  capture
+  captures <- .nativeByBlock(
+    native_estimate_capture,
+    session,
+    "Estimating captures",
+    input,
+    cellsByBlock,
+    function(cells, block) {
+      parameters <- blocks[[block]]
+      parameters$shape[!informs] <- 0
+      list(genes = parameters, anchors = anchors[cells])
+    }
+  )
+  .unblock(captures, cellsByBlock)
 }

@@ -35,9 +35,24 @@
 #' fit
 #' sce <- denoise(sce, fit)
 #' @export
-fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map", capture = "anchor",
-                         totalMolecules = 2e5, keepEmpty = FALSE, subsetRow = NULL, assay = NULL, layer = NULL,
-                         depth = NULL, block = NULL, assumeCounts = FALSE, seed = NULL, threads = NULL, verbose = NULL) {
+fitPosterior <- function(
+  x,
+  model = "nbvcp",
+  sharedP = FALSE,
+  inference = "map",
+  capture = "anchor",
+  totalMolecules = 2e5,
+  keepEmpty = FALSE,
+  subsetRow = NULL,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  block = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
   .runFit("posterior", environment())
 }
 
@@ -60,26 +75,49 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
   depth <- .depthOf(input)
   cellsByBlock <- .blocksToFit(input)
   .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
-  known <- if (!.hasCapture(settings)) 1 else if (is.numeric(settings$capture)) settings$capture
-  if (!is.null(known)) known <- rep_len(known, input$dim[2L])
+  known <- if (!.hasCapture(settings)) {
+    1
+  } else if (is.numeric(settings$capture)) {
+    settings$capture
+  }
+  if (!is.null(known)) {
+    known <- rep_len(known, input$dim[2L])
+  }
   anchors <- if (is.null(known)) .anchors(settings, depth)
 
-  fits <- lapply(cellsByBlock, function(cells) {
-    .native(
-      native_fit_posterior, session, "Fitting the posterior",
-      counts = input$counts, cells = cells, gated = startsWith(settings$model, "zinb"), sharedP = settings$sharedP,
-      keepEmpty = settings$keepEmpty, capture = known[cells], anchors = anchors[cells],
-      informsCapture = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L])
-    )
-  })
+  fits <- .nativeByBlock(
+    native_fit_posterior,
+    session,
+    "Fitting the posterior",
+    input,
+    cellsByBlock,
+    function(cells, block) {
+      list(
+        gated = startsWith(settings$model, "zinb"),
+        sharedP = settings$sharedP,
+        keepEmpty = settings$keepEmpty,
+        capture = known[cells],
+        anchors = anchors[cells],
+        informsCapture = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L])
+      )
+    }
+  )
   each <- function(field) unlist(lapply(fits, `[[`, field), use.names = FALSE)
   if (!all(each("converged"))) {
-    .warn("The posterior fit stopped before it converged. Check that `x` holds raw UMI counts, or try a model without gates.")
+    .warn(
+      "The posterior fit stopped before it converged. Check that `x` holds raw UMI counts, or try a model without gates."
+    )
   }
   .newFit(
-    "posterior", "limpidPosterior", input, settings,
-    blocks = lapply(fits, `[[`, "genes"), capture = .unblock(lapply(fits, `[[`, "capture"), cellsByBlock),
-    logLik = sum(each("logLik")), sweeps = max(each("sweeps")), converged = all(each("converged"))
+    "posterior",
+    "limpidPosterior",
+    input,
+    settings,
+    blocks = lapply(fits, `[[`, "genes"),
+    capture = .unblock(lapply(fits, `[[`, "capture"), cellsByBlock),
+    logLik = sum(each("logLik")),
+    sweeps = max(each("sweeps")),
+    converged = all(each("converged"))
   )
 }
 
@@ -94,7 +132,11 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
     subsetRow = .resolveSubset(settings$subsetRow, input)
   )
   if (!.hasCapture(checked) && is.numeric(checked$capture) && any(checked$capture != 1)) {
-    .stop("Model ", .quote(checked$model), " takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or \"zinbvcp\".")
+    .stop(
+      "Model ",
+      .quote(checked$model),
+      " takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or \"zinbvcp\"."
+    )
   }
   checked
 }
@@ -103,22 +145,15 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
 
 .checkCaptureSetting <- function(capture, input) {
   if (is.character(capture) && (!isTRUE(capture %in% names(input$cellColumns)) || capture %in% c("anchor", "flat"))) {
-    if (!isTRUE(capture %in% c("anchor", "flat"))) .refuse("capture", "\"anchor\", \"flat\", a cell column or numbers", capture)
+    if (!isTRUE(capture %in% c("anchor", "flat"))) {
+      .refuse("capture", "\"anchor\", \"flat\", a cell column or numbers", capture)
+    }
     return(unname(capture))
   }
-  if (is.numeric(capture) && length(capture) == 1L) capture <- rep(unname(capture), input$dim[2L])
-  .perCellNumbers(capture, input, .isCapture, "above 0 and at most 1", "capture")
-}
-
-.checkBlocksHaveCounts <- function(cellsByBlock, input, subsetRow) {
-  totals <- .cellTotalsOver(input, subsetRow)
-  empty <- vapply(cellsByBlock, function(cells) sum(totals[cells]) == 0, NA)
-  if (any(empty)) {
-    .stop(
-      "The genes of ", if (is.null(subsetRow)) "`x`" else "`subsetRow`", " have no counts",
-      if (!is.null(input$block)) c(" in block ", .listSome(names(cellsByBlock)[empty])), ". Use genes that are expressed."
-    )
+  if (is.numeric(capture) && length(capture) == 1L) {
+    capture <- rep(unname(capture), input$dim[2L])
   }
+  .perCellNumbers(capture, input, .isCapture, "above 0 and at most 1", "capture")
 }
 
 # The centre of each cell's prior on its capture; NULL if that prior is flat.
@@ -129,8 +164,14 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
   anchors <- depth / settings$totalMolecules
   if (any(anchors > 0.5)) {
     .warn(
-      "The depth of ", .counted(sum(anchors > 0.5), "cell"), " (up to ", .number(round(max(depth))), ") is above half of ",
-      "`totalMolecules` (", .number(settings$totalMolecules), "). Raise `totalMolecules`, and check that these are UMI counts."
+      "The depth of ",
+      .counted(sum(anchors > 0.5), "cell"),
+      " (up to ",
+      .number(round(max(depth))),
+      ") is above half of ",
+      "`totalMolecules` (",
+      .number(settings$totalMolecules),
+      "). Raise `totalMolecules`, and check that these are UMI counts."
     )
   }
   anchors
@@ -156,7 +197,9 @@ fitPosterior <- function(x, model = "nbvcp", sharedP = FALSE, inference = "map",
 #' @export
 knownPosterior <- function(r, p, capture = 1, gate = NULL) {
   given <- list(r = r, p = p, capture = capture, gate = gate)
-  for (argument in names(given)[vapply(given, NCOL, 1L) > 1L]) .refuse(argument, "a vector", given[[argument]])
+  for (argument in names(given)[vapply(given, NCOL, 1L) > 1L]) {
+    .refuse(argument, "a vector", given[[argument]])
+  }
   p <- .checkValues(p, function(p) p >= 1e-30 & p < 1, "above 0 and below 1", "p")
   genes <- list(
     shape = .checkValues(r, function(r) r >= 0 & r <= 1e30, "from 0 to 1e30", "r"),
@@ -168,22 +211,32 @@ knownPosterior <- function(r, p, capture = 1, gate = NULL) {
     .stop("`r`, `p` and `gate` must each have one value or one for each gene, not ", .listSome(lengths(perGene)), ".")
   }
   .newFit(
-    "posterior", "limpidPosterior", NULL, list(model = if (is.null(gate)) "nbvcp" else "zinbvcp", sharedP = length(p) == 1L),
-    blocks = list(genes), capture = .checkValues(capture, .isCapture, "above 0 and at most 1", "capture")
+    "posterior",
+    "limpidPosterior",
+    NULL,
+    list(model = if (is.null(gate)) "nbvcp" else "zinbvcp", sharedP = length(p) == 1L),
+    blocks = list(genes),
+    capture = .checkValues(capture, .isCapture, "above 0 and at most 1", "capture")
   )
 }
 
 .checkPosterior <- function(fit) {
   inRange <- function(values, size, most) {
-    is.double(values) && length(values) > 0L && (is.null(size) || length(values) == size) &&
+    is.double(values) &&
+      length(values) > 0L &&
+      (is.null(size) || length(values) == size) &&
       isTRUE(min(values) >= 0 && max(values) <= most)
   }
   size <- fit$data$dim
   soundGenes <- function(genes) {
-    is.list(genes) && inRange(genes$shape, size[1L], 1e30) && inRange(genes$odds, size[1L], 1e30) &&
+    is.list(genes) &&
+      inRange(genes$shape, size[1L], 1e30) &&
+      inRange(genes$odds, size[1L], 1e30) &&
       (is.null(genes$gate) || inRange(genes$gate, size[1L], 1))
   }
-  sound <- .isString(fit$settings$model) && length(fit$blocks) == max(nlevels(fit$data$block), 1L) &&
-    all(vapply(fit$blocks, soundGenes, NA)) && inRange(fit$capture, size[2L], 1)
+  sound <- .isString(fit$settings$model) &&
+    length(fit$blocks) == max(nlevels(fit$data$block), 1L) &&
+    all(vapply(fit$blocks, soundGenes, NA)) &&
+    inRange(fit$capture, size[2L], 1)
   if (!sound) .stopDamaged("its parameters are missing, out of range or of the wrong length")
 }

@@ -3,7 +3,9 @@
 #' Methods for the results of [fitPosterior()] and [knownPosterior()].
 #'
 #' @param object,x A fit. For `logLik()`, `x` is counts to score in place of those that were fitted.
-#' @param ... For `logLik()`, `assay`, `layer`, `depth` and `block`, as in [limpid-arguments]. Otherwise unused.
+#' @param ... For `logLik()`, `assay`, `layer`, `depth`, `block` and `assumeCounts`; see [limpid-arguments]. Otherwise
+#'   unused.
+#' @inheritParams limpid-arguments
 #' @return `coef()` gives a list: `r`, `p` (as in `dnbinom(prob = )`; one value if shared) and `gate` (`NULL` without
 #'   one) for the genes, and `capture` for the cells. With blocks, the genes' parameters have a column for each block.
 #'
@@ -25,7 +27,11 @@ coef.limpidPosterior <- function(object, ...) {
   ofGenes <- function(field, shared = FALSE) {
     columns <- lapply(object$blocks, function(genes) {
       values <- genes[[field]]
-      if (shared) values[1L] else if (!is.null(values)) stats::setNames(values, object$data$genes %||% names(values))
+      if (shared) {
+        values[1L]
+      } else if (!is.null(values)) {
+        stats::setNames(values, object$data$genes %||% names(values))
+      }
     })
     if (is.null(object$data$block)) columns[[1L]] else do.call(cbind, columns)
   }
@@ -39,25 +45,22 @@ coef.limpidPosterior <- function(object, ...) {
 
 #' @rdname limpidPosterior
 #' @export
-logLik.limpidPosterior <- function(object, x = NULL, ...) {
+logLik.limpidPosterior <- function(object, x = NULL, ..., seed = NULL, threads = NULL, verbose = NULL) {
   .checkFit(object)
-  if (is.null(x) && is.null(object$data)) .stop("Known parameters were fitted to no counts. Give the counts to score as `x`.")
+  .checkNoExtras(list(...), c("assay", "layer", "depth", "block", "assumeCounts"), "logLik()")
+  if (is.null(x) && is.null(object$data)) {
+    .stop("Known parameters were fitted to no counts. Give the counts to score as `x`.")
+  }
   value <- object$logLik
   size <- object$data$dim
   if (!is.null(x)) {
-    session <- .session()
+    session <- .session(threads, verbose, seed)
     input <- .readInput(x, session, ..., fit = object)
     size <- input$dim
     parameters <- .alignPosterior(object, input, seq_len(size[1L]), session)
-    value <- sum(mapply(.cellsByBlock(parameters$block, size[2L]), parameters$blocks, FUN = function(cells, genes) {
-      if (length(cells) == 0L) {
-        return(0)
-      }
-      .native(
-        native_log_likelihood, session, "Scoring",
-        counts = input$counts, cells = cells, genes = genes, capture = parameters$capture[cells]
-      )
-    }))
+    cellsByBlock <- .cellsByBlock(parameters$block, size[2L])
+    ofBlock <- function(cells, block) list(genes = parameters$blocks[[block]], capture = parameters$capture[cells])
+    value <- sum(unlist(.nativeByBlock(native_log_likelihood, session, "Scoring", input, cellsByBlock, ofBlock)))
   }
   structure(value, df = .freeParameters(object), nobs = prod(size), class = "logLik")
 }
@@ -78,7 +81,9 @@ print.limpidPosterior <- function(x, ...) {
   parameters <- coef(x)
   spread <- function(name) {
     values <- parameters[[name]]
-    if (name != "capture" && length(values) == length(parameters$r)) values <- values[parameters$r > 0]
+    if (name != "capture" && length(values) == length(parameters$r)) {
+      values <- values[parameters$r > 0]
+    }
     shown <- vapply(stats::quantile(values, c(0.5, 0.05, 0.95)), format, "", digits = 3L)
     paste0(shown[1L], if (shown[2L] != shown[3L]) paste0(" (90% from ", shown[2L], " to ", shown[3L], ")"))
   }
@@ -91,7 +96,11 @@ print.limpidPosterior <- function(x, ...) {
   cat("Posterior denoiser", if (is.null(x$data)) " with known parameters", "\n", sep = "")
   cat(paste0("  ", format(names(rows)), "  ", rows, "\n"), sep = "")
   if (.isAnchored(x)) {
-    cat("Numbers of molecules rest on the assumed", .number(x$settings$totalMolecules), "in a cell (`totalMolecules`).\n")
+    cat(
+      "Numbers of molecules rest on the assumed",
+      .number(x$settings$totalMolecules),
+      "in a cell (`totalMolecules`).\n"
+    )
   } else if (.hasCapture(x$settings) && identical(x$settings$capture, "flat")) {
     cat("Under the flat prior on capture, numbers of molecules are relative, not absolute.\n")
   }
@@ -102,8 +111,11 @@ print.limpidPosterior <- function(x, ...) {
   c(
     data = .describeData(fit),
     fit = paste0(
-      "MAP, ", if (fit$converged) "converged in " else "NOT converged after ", .counted(fit$sweeps, "sweep"),
-      "; log-likelihood ", .number(round(fit$logLik))
+      "MAP, ",
+      if (fit$converged) "converged in " else "NOT converged after ",
+      .counted(fit$sweeps, "sweep"),
+      "; log-likelihood ",
+      .number(round(fit$logLik))
     )
   )
 }
@@ -120,7 +132,9 @@ plot.limpidPosterior <- function(x, ...) {
     data.frame(panel = panels[1L], x = unname(genes$shape * genes$odds), y = unname(genes$shape), block = block)
   })
   cells <- data.frame(
-    panel = panels[2L], x = x$data$givenDepth %||% x$data$cellTotals %||% seq_along(x$capture), y = unname(x$capture),
+    panel = panels[2L],
+    x = x$data$givenDepth %||% x$data$cellTotals %||% seq_along(x$capture),
+    y = unname(x$capture),
     block = as.character(x$data$block %||% "")
   )
   points <- do.call(rbind, c(unname(genes), list(cells)))

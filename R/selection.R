@@ -18,8 +18,17 @@
   if (any(ambiguous)) {
     repeated <- unique(wanted[ambiguous])
     .stop(
-      "`", argument, "` involves ", .counted(length(repeated), "name"), " that more than one ", noun, " has: ",
-      .listSome(repeated), ". Make the ", noun, " names unique, or use positions."
+      "`",
+      argument,
+      "` involves ",
+      .counted(length(repeated), "name"),
+      " that more than one ",
+      noun,
+      " has: ",
+      .listSome(repeated),
+      ". Make the ",
+      noun,
+      " names unique, or use positions."
     )
   }
   found
@@ -31,8 +40,12 @@
   if (is.null(genes)) {
     return(seq_len(total))
   }
-  if (is.factor(genes)) genes <- as.character(genes)
-  if (anyNA(genes)) .stop("`", argument, "` has ", .counted(sum(is.na(genes)), "missing value"), ". Remove them.")
+  if (is.factor(genes)) {
+    genes <- as.character(genes)
+  }
+  if (is.atomic(genes) && anyNA(genes)) {
+    .stop("`", argument, "` has ", .counted(sum(is.na(genes)), "missing value"), ". Remove them.")
+  }
   rows <- if (is.character(genes)) {
     .rowsNamed(unname(genes), input$genes, argument)
   } else if (is.logical(genes) && length(genes) == total) {
@@ -40,9 +53,15 @@
   } else if (is.numeric(genes) && all(genes == round(genes) & genes >= 1 & genes <= total)) {
     genes
   } else {
-    .refuse(argument, paste0("gene names, positions from 1 to ", .number(total), ", or a logical vector that long"), genes)
+    .refuse(
+      argument,
+      paste0("gene names, positions from 1 to ", .number(total), ", or a logical vector that long"),
+      genes
+    )
   }
-  if (length(rows) == 0L) .stop("`", argument, "` selects no gene. Select at least one, or leave it out.")
+  if (length(rows) == 0L) {
+    .stop("`", argument, "` selects no gene. Select at least one, or leave it out.")
+  }
   as.integer(rows)
 }
 
@@ -58,7 +77,12 @@
   if (anyNA(rows)) {
     unknown <- unique(wanted[is.na(rows)])
     .stop(
-      "`", argument, "` has ", .counted(length(unknown), "name"), " not among the genes of `x`: ", .listSome(unknown),
+      "`",
+      argument,
+      "` has ",
+      .counted(length(unknown), "name"),
+      " not among the genes of `x`: ",
+      .listSome(unknown),
       ". Check the spelling against the row names."
     )
   }
@@ -76,14 +100,25 @@
     }
     if (!all(is.na(found))) {
       .stop(
-        "`", argument, "` is named, but lacks ", .counted(sum(is.na(found)), noun), " of `x`: ",
-        .listSome(wanted[is.na(found)]), ". Add them, or drop the names to match by position."
+        "`",
+        argument,
+        "` is named, but lacks ",
+        .counted(sum(is.na(found)), noun),
+        " of `x`: ",
+        .listSome(wanted[is.na(found)]),
+        ". Add them, or drop the names to match by position."
       )
     }
   }
   if (length(values) != input$dim[margin]) {
     .stop(
-      "`", argument, "` has ", .counted(length(values), "value"), ", but `x` has ", .counted(input$dim[margin], noun), ". ",
+      "`",
+      argument,
+      "` has ",
+      .counted(length(values), "value"),
+      ", but `x` has ",
+      .counted(input$dim[margin], noun),
+      ". ",
       if (length(values) == input$dim[3L - margin]) {
         c("That is the number of ", c("columns", "rows")[margin], ": if cells are in rows, transpose `x`.")
       } else {
@@ -99,20 +134,31 @@
   if (.isString(value) && (input$dim[2L] > 1L || value %in% names(input$cellColumns))) {
     if (!value %in% names(input$cellColumns)) {
       .stop(
-        "`", argument, "` is ", .quote(value), ", which is not a cell column of `x` (it has: ",
-        .listSome(as.character(names(input$cellColumns)), 10L), "). Name a column, or give one value for each cell."
+        "`",
+        argument,
+        "` is ",
+        .quote(value),
+        ", which is not a cell column of `x` (it has: ",
+        .listSome(as.character(names(input$cellColumns)), 10L),
+        "). Name a column, or give one value for each cell."
       )
     }
     value <- unname(input$cellColumns[[value]])
   }
-  if (is(value, "Rle")) value <- S4Vectors::decode(value)
-  if (!is.atomic(value) || NCOL(value) > 1L) .refuse(argument, "a column name, or a vector with one value for each cell", value)
+  if (is(value, "Rle")) {
+    value <- S4Vectors::decode(value)
+  }
+  if (!is.atomic(value) || NCOL(value) > 1L) {
+    .refuse(argument, "a column name, or a vector with one value for each cell", value)
+  }
   .align(if (is.array(value)) c(drop(value)) else value, input, 2L, argument)
 }
 
 .perCellNumbers <- function(value, input, valid, expected, argument) {
   values <- .perCell(value, input, argument)
-  if (is.numeric(values)) names(values) <- input$cells
+  if (is.numeric(values)) {
+    names(values) <- input$cells
+  }
   unname(.checkValues(values, valid, expected, argument))
 }
 
@@ -123,7 +169,12 @@
   blank <- which(is.na(labels) | is.na(text) | !nzchar(trimws(text)))
   if (length(blank) > 0L) {
     .stop(
-      "`", argument, "` is missing or empty for ", .counted(length(blank), "cell"), ": ", .listAt(blank, input$cells),
+      "`",
+      argument,
+      "` is missing or empty for ",
+      .counted(length(blank), "cell"),
+      ": ",
+      .listAt(blank, input$cells),
       ". Label them, or remove them."
     )
   }

@@ -1,8 +1,12 @@
 # How a call runs: its threads, its seed, its messages, and the one door to Rust.
 
 .session <- function(threads = NULL, verbose = NULL, seed = NULL) {
-  if (!is.null(verbose)) .checkFlag(verbose)
-  if (!is.null(seed)) seed <- .checkWhole(seed, -.Machine$integer.max)
+  if (!is.null(verbose)) {
+    .checkFlag(verbose)
+  }
+  if (!is.null(seed)) {
+    seed <- .checkWhole(seed, -.Machine$integer.max)
+  }
   notes <- if (is.null(verbose)) !isTRUE(getOption("knitr.in.progress")) else verbose
   list(
     threads = if (is.null(threads)) .defaultThreads() else .checkWhole(threads, 1L, 1024L),
@@ -10,7 +14,9 @@
     bars = isTRUE(verbose) || (notes && interactive()),
     # Drawn on first use, so that a call without randomness leaves R's generator alone.
     seed = function() {
-      if (is.null(seed)) seed <<- sample.int(.Machine$integer.max, 1L)
+      if (is.null(seed)) {
+        seed <<- sample.int(.Machine$integer.max, 1L)
+      }
       seed
     }
   )
@@ -23,7 +29,16 @@
   }
   underCheck <- !tolower(Sys.getenv("_R_CHECK_LIMIT_CORES_")) %in% c("", "false") ||
     nzchar(Sys.getenv("_R_CHECK_PACKAGE_NAME_"))
-  min(native_cores(), if (.insideWorker()) 1L else if (underCheck) 2L else Inf)
+  min(
+    native_cores(),
+    if (.insideWorker()) {
+      1L
+    } else if (underCheck) {
+      2L
+    } else {
+      Inf
+    }
+  )
 }
 
 # Workers have no public marker. A forked one knows what it is, and the others run below a known loop.
@@ -38,13 +53,41 @@
   any(vapply(loops, function(loop) any(vapply(running, identical, NA, loop)), NA))
 }
 
-# Calls a native routine with the named arguments in `...`. Rust polls from its wait loop, and returns failures as
-# values, so that interrupts and errors are raised here, after its threads have ended.
-.native <- function(routine, session, task, ...) {
-  caught <- NULL
+# A function of the share done. Its bar appears after half a second, and ends with `frame`.
+.progressBar <- function(session, task, frame) {
+  force(frame)
   bar <- NULL
-  frame <- environment()
   started <- Sys.time()
+  function(done) {
+    if (session$bars && difftime(Sys.time(), started, units = "secs") > 0.5) {
+      if (is.null(bar)) {
+        bar <<- cli::cli_progress_bar(task, total = 1000, .envir = frame)
+      }
+      cli::cli_progress_update(id = bar, set = min(floor(1000 * done), 999), force = TRUE)
+    }
+  }
+}
+
+# Calls a routine once for each block, under one bar. `arguments(cells, block)` gives the rest of its arguments.
+.nativeByBlock <- function(routine, session, task, input, cellsByBlock, arguments) {
+  show <- .progressBar(session, task, environment())
+  shares <- lengths(cellsByBlock) / sum(lengths(cellsByBlock))
+  blocks <- which(shares > 0)
+  lapply(blocks, function(block) {
+    session$show <- function(done) show(sum(shares[seq_len(block - 1L)]) + done * shares[[block]])
+    session$show(0)
+    cells <- cellsByBlock[[block]]
+    .callNative(routine, session, task, c(list(counts = input$counts, cells = cells), arguments(cells, block)))
+  })
+}
+
+.native <- function(routine, session, task, ...) .callNative(routine, session, task, list(...))
+
+# Calls a native routine with a named list. Rust polls from its wait loop, and returns failures as
+# values, so that interrupts and errors are raised here, after its threads have ended.
+.callNative <- function(routine, session, task, arguments) {
+  caught <- NULL
+  show <- session$show %||% .progressBar(session, task, environment())
   poll <- function(done) {
     keep <- function(condition) {
       caught <<- condition
@@ -53,19 +96,17 @@
     tryCatch(interrupt = keep, error = keep, {
       # Sleeping is where R looks for interrupts and time limits.
       Sys.sleep(0)
-      if (session$bars && difftime(Sys.time(), started, units = "secs") > 0.5) {
-        if (is.null(bar)) bar <<- cli::cli_progress_bar(task, total = 1000, .envir = frame)
-        cli::cli_progress_update(id = bar, set = min(floor(1000 * done), 999), force = TRUE)
-      }
+      show(done)
       TRUE
     })
   }
-  reply <- routine(list(..., threads = session$threads, poll = poll))
+  reply <- routine(c(arguments, list(threads = session$threads, poll = poll)))
   if (is.null(reply$failure)) reply$value else .raise(reply$failure, reply$detail, caught)
 }
 
 .raise <- function(failure, detail, caught) {
-  switch(failure,
+  switch(
+    failure,
     interrupted = .interrupt(caught),
     malformed = .stopMalformed(c(
       "its slots are inconsistent, or its row indices unsorted or out of range",
@@ -73,7 +114,9 @@
     )),
     invalid = .stopDamaged(detail),
     memory = .stop(
-      "There is no memory for a result of ", .bytes(detail), ". Ask for `output = \"lazy\"`, or for fewer `genes`."
+      "There is no memory for a result of ",
+      .bytes(detail),
+      ". Ask for `output = \"lazy\"`, or for fewer `genes`."
     ),
     threads = .stop("The threads could not be started (", detail, "). Lower `threads`."),
     .stop("This is a bug in limpid; please report it with the input that caused it. Details: ", detail)
@@ -82,7 +125,9 @@
 
 # Does what R would have done, had the interrupt or the error not been held back.
 .interrupt <- function(caught) {
-  if (inherits(caught, "error")) stop(caught)
+  if (inherits(caught, "error")) {
+    stop(caught)
+  }
   signalCondition(structure(list(), class = c("interrupt", "condition")))
   invokeRestart("abort")
 }

@@ -7,11 +7,17 @@
   if (is(x, "DelayedArray") && length(dim(x)) == 2L) {
     return(.readByBlocks(x))
   }
-  if (inherits(x, "SparseArray") && length(dim(x)) == 2L) x <- as(x, "CsparseMatrix")
-  if (is.table(x)) x <- unclass(x)
+  if (inherits(x, "SparseArray") && length(dim(x)) == 2L) {
+    x <- as(x, "CsparseMatrix")
+  }
+  if (is.table(x)) {
+    x <- unclass(x)
+  }
   .checkNumericMatrix(x)
   # Converting trusts the slots, so an edited matrix could crash it.
-  if (isS4(x)) .checkSlots(x)
+  if (isS4(x)) {
+    .checkSlots(x)
+  }
   .generalSparse(x)
 }
 
@@ -34,7 +40,11 @@
 
 .stopMalformed <- function(reason, argument = "x") {
   .stop(
-    "The matrix in `", argument, "` is malformed: ", reason, ". That comes from editing its slots; ",
+    "The matrix in `",
+    argument,
+    "` is malformed: ",
+    reason,
+    ". That comes from editing its slots; ",
     "build it again, with Matrix::sparseMatrix() if it is sparse."
   )
 }
@@ -43,7 +53,10 @@
   other <- names(x)[!vapply(x, is.numeric, NA)]
   if (length(other) > 0L) {
     .stop(
-      "`x` has ", .counted(length(other), "column"), " that are not numeric: ", .listSome(other),
+      "`x` has ",
+      .counted(length(other), "column"),
+      " that are not numeric: ",
+      .listSome(other),
       ". Move gene names to the row names, and drop other such columns."
     )
   }

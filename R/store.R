@@ -13,7 +13,9 @@
 .checkNameIsFree <- function(x, adapter, name) {
   if (name %in% setdiff(adapter$namesInUse(x), names(.storedResults(x)))) {
     .stop(
-      "`x` already holds something named ", .quote(name), " that limpid has no record of making. ",
+      "`x` already holds something named ",
+      .quote(name),
+      " that limpid has no record of making. ",
       "Choose another `name`, or remove it first."
     )
   }
@@ -47,10 +49,28 @@ getFit <- function(x, name = NULL) .findFit(x, name, "name")[[1L]]
 # The name of the one stored `noun` that is meant.
 .chooseStored <- function(name, stored, noun, argument) {
   if (is.null(name) && length(stored) > 1L) {
-    .stop("`x` holds ", .counted(length(stored), noun), ": ", .listSome(stored, 10L), ". Choose one with `", argument, "`.")
+    .stop(
+      "`x` holds ",
+      .counted(length(stored), noun),
+      ": ",
+      .listSome(stored, 10L),
+      ". Choose one with `",
+      argument,
+      "`."
+    )
   }
   if (!.checkString(name %||% stored, argument) %in% stored) {
-    .stop("`x` holds no ", noun, " named ", .quote(name), " (it has: ", .listSome(stored, 10L), "). Choose one with `", argument, "`.")
+    .stop(
+      "`x` holds no ",
+      noun,
+      " named ",
+      .quote(name),
+      " (it has: ",
+      .listSome(stored, 10L),
+      "). Choose one with `",
+      argument,
+      "`."
+    )
   }
   name %||% stored
 }
@@ -62,12 +82,18 @@ getFit <- function(x, name = NULL) .findFit(x, name, "name")[[1L]]
   if (length(stored) == 0L) {
     .stop("`x` holds no fit. denoise() stores one in a SingleCellExperiment or a Seurat object, but not in a matrix.")
   }
-  if (.isString(name) && !name %in% stored) name <- .storedResults(x)[[name]]$fit %||% name
+  if (.isString(name) && !name %in% stored) {
+    name <- .storedResults(x)[[name]]$fit %||% name
+  }
   name <- .chooseStored(name, stored, "fit", argument)
   found <- fits[names(fits) == name]
   if (!all(vapply(found, identical, NA, found[[1L]]))) {
     .stop(
-      "`x` holds ", length(found), " different fits named ", .quote(name), ", one from each object that was combined. ",
+      "`x` holds ",
+      length(found),
+      " different fits named ",
+      .quote(name),
+      ", one from each object that was combined. ",
       "Take the fit from one of those objects, or fit again."
     )
   }

@@ -1,7 +1,8 @@
 #' The Freeman-Tukey transform of depth-normalised counts
 #'
 #' Scales each cell to the median depth, then takes `sqrt(x) + sqrt(x + 1) - 1`. That evens out Poisson noise and keeps
-#' zeros, so the result stays sparse. It is what [fitDewakss()] smooths.
+#' zeros, so the result stays sparse. It is what [fitDewakss()] smooths. With `block`, each block is scaled to its own
+#' median, so the values cannot be compared between blocks.
 #'
 #' The inverse is `((t^2 - 1) / (2 * t))^2` with `t = y + 1`. The inverse of an *average* is too low for weak genes, so
 #' for smoothed counts use `denoise(x, "dewakss", scale = "counts")`.
@@ -11,8 +12,16 @@
 #' @examples
 #' freemanTukey(mockCells(nCells = 50, nGenes = 100))[1:5, 1:5]
 #' @export
-freemanTukey <- function(x, assay = NULL, layer = NULL, depth = NULL, block = NULL, assumeCounts = FALSE,
-                         threads = NULL, verbose = NULL) {
+freemanTukey <- function(
+  x,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  block = NULL,
+  assumeCounts = FALSE,
+  threads = NULL,
+  verbose = NULL
+) {
   session <- .session(threads, verbose)
   input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, reads = "counts")
   factors <- .depthFactors(.depthOf(input), .cellsByBlock(input$block, input$dim[2L]))

@@ -25,8 +25,16 @@
 #' rbind(before = coef(before), after = coef(after))
 #' plot(after, before = before)
 #' @export
-varianceSpectrum <- function(x, from = NULL, assay = NULL, layer = NULL, subsetRow = NULL, maxCells = 3000, threads = NULL,
-                             verbose = NULL) {
+varianceSpectrum <- function(
+  x,
+  from = NULL,
+  assay = NULL,
+  layer = NULL,
+  subsetRow = NULL,
+  maxCells = 3000,
+  threads = NULL,
+  verbose = NULL
+) {
   session <- .session(threads, verbose)
   maxCells <- .checkWhole(maxCells, 2L, 2e4)
   input <- .readValues(x, from, assay, layer, session)
@@ -43,16 +51,26 @@ varianceSpectrum <- function(x, from = NULL, assay = NULL, layer = NULL, subsetR
   varying <- 0
   for (block in split(rows, if (ofCells) (seq_along(rows) - 1L) %/% maxCells else 1L)) {
     values <- DelayedArray::as.matrix(input$counts[block, cells, drop = FALSE])
-    if (!is.finite(sum(values^2))) .stop("`x` has missing, infinite or huge values. Remove those genes or cells.")
+    if (!is.finite(sum(values^2))) {
+      .stop("`x` has missing, infinite or huge values. Remove those genes or cells.")
+    }
     part <- .native(native_standardized_gram, session, "Finding the spectrum", values = values + 0, ofCells = ofCells)
     gram <- gram + part$gram
     varying <- varying + part$varying
   }
-  if (varying == 0) .stop("Every gene of `x` is constant, so it has no variance to share out.")
+  if (varying == 0) {
+    .stop("Every gene of `x` is constant, so it has no variance to share out.")
+  }
   singular <- sqrt(pmax(.native(native_eigenvalues, session, "Finding the spectrum", gram = gram), 0))
   singular <- singular[singular > singular[1L] * max(length(cells), varying) * 1.19e-7]
   share <- singular^2 / sum(singular^2)
-  table <- data.frame(component = seq_along(singular), singular, share, cumulative = cumsum(share), ratio = singular / min(singular))
+  table <- data.frame(
+    component = seq_along(singular),
+    singular,
+    share,
+    cumulative = cumsum(share),
+    ratio = singular / min(singular)
+  )
   structure(table, class = c("limpidSpectrum", "data.frame"))
 }
 
@@ -60,7 +78,9 @@ varianceSpectrum <- function(x, from = NULL, assay = NULL, layer = NULL, subsetR
 .readValues <- function(x, from, assay, layer, session) {
   results <- unique(names(.storedResults(x)))
   if (!is.null(from) || (is.null(assay) && is.null(layer) && length(results) > 0L)) {
-    if (!is.null(assay) || !is.null(layer)) .stop("`from` already names the values. Leave out `assay` and `layer`.")
+    if (!is.null(assay) || !is.null(layer)) {
+      .stop("`from` already names the values. Leave out `assay` and `layer`.")
+    }
     assay <- .chooseStored(from, as.character(results), "result", "from")
     layer <- .adapterFor(x)$resultLayer
   }
@@ -87,7 +107,9 @@ plot.limpidSpectrum <- function(x, ...) {
   spectra <- list(x, ...)
   typed <- vapply(as.list(substitute(list(x, ...)))[-1L], function(code) deparse(code, nlines = 1L), "")
   labels <- make.unique(ifelse(nzchar(names(spectra) %||% character(length(spectra))), names(spectra), typed))
-  if (!all(vapply(spectra, inherits, NA, "limpidSpectrum"))) .stop("plot() draws only results of varianceSpectrum() here.")
+  if (!all(vapply(spectra, inherits, NA, "limpidSpectrum"))) {
+    .stop("plot() draws only results of varianceSpectrum() here.")
+  }
   table <- .stackBlocks(stats::setNames(lapply(spectra, as.data.frame), labels))
   ggplot2::ggplot(table, ggplot2::aes(.data$component, .data$cumulative, colour = .data$block)) +
     ggplot2::geom_hline(yintercept = c(0.9, 0.99), colour = "grey60", linetype = "dashed") +

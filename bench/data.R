@@ -3,7 +3,9 @@
 # One of the real data sets, with the genes that are seen in at least `leastCells` cells.
 readSet <- function(name, leastCells = 0L) {
   folder <- file.path(Sys.getenv("LIMPID_SHARED"), "data", name)
-  if (!dir.exists(folder)) stop("No data at ", folder, ". Point LIMPID_SHARED at the shared folder.", call. = FALSE)
+  if (!dir.exists(folder)) {
+    stop("No data at ", folder, ". Point LIMPID_SHARED at the shared folder.", call. = FALSE)
+  }
   counts <- methods::as(Matrix::readMM(file.path(folder, "matrix.mtx.gz")), "CsparseMatrix")
   counts[Matrix::rowSums(counts > 0) >= leastCells, ]
 }

@@ -14,7 +14,13 @@ benchDewakssSearch <- function() {
     compare("scself, 11 x 10 grid", set, measurePython("scself", input$counts, pcs = input$pcs, k = input$k), input, 20)
   }
   counts <- readSet("pbmc_facs", leastCells = 10L)
-  compare("dewakss, default grid", "pbmc_facs", measurePython("dewakss", freemanTukey(counts)), list(counts = counts), 100)
+  compare(
+    "dewakss, default grid",
+    "pbmc_facs",
+    measurePython("dewakss", freemanTukey(counts)),
+    list(counts = counts),
+    100
+  )
 }
 
 benchDewakssMagic <- function() {
@@ -24,7 +30,9 @@ benchDewakssMagic <- function() {
     peer <- measurePython("magic", split$train, pins = "dewakss")
     peer$score <- heldOutGain(peer$values, split)
     peer$values <- NULL
-    work <- function(split) denoise(split$train, "dewakss", scale = "counts", output = "dense", seed = 1L, verbose = FALSE)
+    work <- function(split) {
+      denoise(split$train, "dewakss", scale = "counts", output = "dense", seed = 1L, verbose = FALSE)
+    }
     reportRatio("Default grid", set, peer, measure(split, work, heldOutGain, repeats = 3L), 3)
   }
 }
@@ -90,7 +98,12 @@ benchDewakssRace <- function() {
     all <- search(exhaustive = TRUE)
     raced <- do.call(rbind, lapply(1:3, function(seed) search(seed = seed)))
     excess <- figure(round(max(raced$mse) / all$mse - 1, 6L), 2L)
-    reportRow(set, figure(c(stats::median(raced$seconds), all$seconds), 2L), toString(all[c("pcs", "k", "steps")]), excess)
+    reportRow(
+      set,
+      figure(c(stats::median(raced$seconds), all$seconds), 2L),
+      toString(all[c("pcs", "k", "steps")]),
+      excess
+    )
   }
 }
 
@@ -104,7 +117,13 @@ benchDewakssLazy <- function() {
     score = function(sce, input) system.time(SummarizedExperiment::assay(sce, "denoised")[12345L, ])[["elapsed"]],
     repeats = 1L
   )
-  target <- paste0("peak ", figure(whole$peak / inputBytes), "x the input of ", figure(inputBytes / 1e9), " GB (under 3x)")
+  target <- paste0(
+    "peak ",
+    figure(whole$peak / inputBytes),
+    "x the input of ",
+    figure(inputBytes / 1e9),
+    " GB (under 3x)"
+  )
   reportRow("Search and denoise", figure(whole$seconds), figure(whole$peak / 1e9), target)
   reportRow("One gene", figure(whole$score), "", "")
 }

@@ -47,14 +47,21 @@ measurePython <- function(peer, counts, ..., pins = peer) {
   folder <- tempfile()
   dir.create(folder)
   on.exit(unlink(folder, recursive = TRUE))
-  for (name in c("x", "i", "p")) writeBin(methods::slot(counts, name), file.path(folder, name))
+  for (name in c("x", "i", "p")) {
+    writeBin(methods::slot(counts, name), file.path(folder, name))
+  }
   jsonlite::write_json(list(dim = dim(counts), ...), file.path(folder, "settings.json"), auto_unbox = TRUE, digits = NA)
   python <- file.path(Sys.getenv("LIMPID_CACHE"), paste0("peer-", pins), "bin", "python")
   # Settings that hold an old OpenBLAS to safe kernels would slow a current NumPy.
   unset <- c("-u", "OPENBLAS_CORETYPE", "-u", "OPENBLAS_L2_SIZE", paste0(names(threadLimits), "=", threadLimits))
   mkl <- Sys.glob(file.path(dirname(dirname(python)), "lib", "libmkl_rt.so*"))
-  libraries <- c(paste0("LD_LIBRARY_PATH=", dirname(dirname(python)), "/lib"), if (length(mkl) > 0L) paste0("MKL_RT=", mkl[1L]))
-  stopifnot(system2("env", c(unset, shQuote(c(libraries, python)), paste0("bench/peers/run_", peer, ".py"), folder)) == 0L)
+  libraries <- c(
+    paste0("LD_LIBRARY_PATH=", dirname(dirname(python)), "/lib"),
+    if (length(mkl) > 0L) paste0("MKL_RT=", mkl[1L])
+  )
+  stopifnot(
+    system2("env", c(unset, shQuote(c(libraries, python)), paste0("bench/peers/run_", peer, ".py"), folder)) == 0L
+  )
   result <- jsonlite::read_json(file.path(folder, "result.json"), simplifyVector = TRUE)
   if (file.exists(file.path(folder, "values"))) {
     result$values <- matrix(readBin(file.path(folder, "values"), double(), prod(dim(counts)), size = 4L), nrow(counts))
@@ -63,7 +70,14 @@ measurePython <- function(peer, counts, ..., pins = peer) {
 }
 
 figure <- function(value, digits = 3L) {
-  vapply(signif(value, digits), format, "", big.mark = ",", scientific = abs(value[1L]) < 1e-4 && value[1L] != 0, digits = digits)
+  vapply(
+    signif(value, digits),
+    format,
+    "",
+    big.mark = ",",
+    scientific = abs(value[1L]) < 1e-4 && value[1L] != 0,
+    digits = digits
+  )
 }
 
 # Prints one row of a Markdown table, and appends it to the report.
@@ -90,7 +104,11 @@ reportRatios <- function(title, accuracy) {
 reportRatio <- function(job, set, peer, ours, target, digits = 4L) {
   ratio <- peer$seconds / ours$seconds
   reportRow(
-    job, set, figure(peer$seconds), figure(ours$seconds), paste0("**", figure(ratio), "x**"),
+    job,
+    set,
+    figure(peer$seconds),
+    figure(ours$seconds),
+    paste0("**", figure(ratio), "x**"),
     paste0(figure(target, 2L), "x", if (ratio < target) " (missed)"),
     paste(figure(c(peer$peak, ours$peak) / 1e9, 2L), collapse = ", "),
     paste(figure(c(peer$score, ours$score), digits), collapse = ", ")

@@ -29,7 +29,8 @@ errorOfMeans <- function(values, counts, fit, scale) {
   odds <- outer(1 / parameters$p - 1, parameters$capture[cells])
   expected <- (observed + parameters$r) * odds / (1 + odds)
   depth <- Matrix::colSums(counts)
-  exact <- switch(scale,
+  exact <- switch(
+    scale,
     counts = expected,
     log = log1p(sweep(expected, 2L, mean(depth) / depth[cells], "*")) / log(2),
     molecules = observed + sweep(expected, 2L, 1 / parameters$capture[cells] - 1, "*")

@@ -54,7 +54,8 @@ alternative experiment is taken too. For Seurat it is the default assay or, if t
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
-\item{from}{In place of \code{method}, the name of a fit that is stored in \code{x}.}
+\item{from}{In place of \code{method}, the name of a fit that is stored in \code{x}. By default it is applied to the assay
+that it came from.}
 
 \item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
 
@@ -85,7 +86,7 @@ Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if the default assay was
 \tabular{ll}{
    \code{scale} \tab Meaning \cr
    \code{"counts"} \tab Expected counts at the cell's own depth. They are not rescaled to sum to that depth. \cr
-   \code{"log"} \tab \code{"counts"}, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with \code{sizeFactors(x)} if present, or else depth over mean depth. \cr
+   \code{"log"} \tab \code{"counts"}, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with \code{sizeFactors(x)} as they are if present, or else depth over mean depth. \cr
    \code{"molecules"} \tab The true number of transcripts. Its overall size rests on the assumed capture; see \code{\link[=fitPosterior]{fitPosterior()}}. \cr
    \code{"input"} \tab For DEWAKSS, the values that were smoothed: Freeman-Tukey values or, with \code{transform = "none"}, the input's own. That is then the only scale. \cr
 }
@@ -98,8 +99,8 @@ count, so it is not a whole number.
 \section{Reusing a fit}{
 
 A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
-matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts keeps its captures;
-those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
+matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
+whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
 then subset.
 }
 

@@ -33,10 +33,11 @@ fitDewakss(
 \arguments{
 \item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
 
-\item{pcs}{Numbers of PCs, or of leading columns of \code{dimred}. By default ten from 10 to 200, evenly spaced in log.}
+\item{pcs}{Numbers of PCs, or of leading columns of \code{dimred}, up to 1,000. By default ten from 10 to 200, evenly spaced in log.}
 
 \item{k}{Numbers of neighbours, \strong{counting the cell itself}, up to 10,000. By default ten from 5 to 200. On small
-inputs both defaults shrink.}
+inputs both defaults shrink. A search takes about 40 bytes for each cell and neighbour, and is refused above
+\code{getOption("limpid.maxDense")}.}
 
 \item{mode}{How distances become weights. \code{"distances"}: \code{exp(-(distance / bandwidth)^decay)}. \code{"connectivities"}:
 UMAP's fuzzy graph, to the power \code{decay}. \code{"unweighted"}: all alike.}
@@ -45,7 +46,7 @@ UMAP's fuzzy graph, to the power \code{decay}. \code{"unweighted"}: all alike.}
 
 \item{steps}{Numbers of steps, up to 1,000. By default they run to the best.}
 
-\item{symmetrize}{Let a cell also draw on the cells that list it.}
+\item{symmetrize}{Let a cell also draw on the cells that list it. A matrix in \code{graph} is never symmetrised.}
 
 \item{bandwidth}{\code{"neighbor"}: the neighbour's mean distance to its own neighbours, as in the code behind the paper.
 \code{"global"}: the mean of all distances, as the paper prints it.}
@@ -102,16 +103,19 @@ prediction error, and the graph with the smallest is chosen from a grid.
 Each cell is scaled to the median depth and transformed by \code{\link[=freemanTukey]{freemanTukey()}}. For each number of PCs and of
 neighbours, distances become weights, and the graph is applied for one or more steps; after each step a cell's weight
 on itself is removed. Every combination of \code{pcs}, \code{k}, \code{mode}, \code{decay} and \code{steps} is tried. Ties go to fewer steps,
-then fewer PCs, then fewer neighbours. With \code{block}, each block has a search of its own.
+then fewer PCs, then fewer neighbours. With \code{block}, each block has a median and a search of its own,
+so values on the \code{"input"} scale cannot be compared between blocks.
 }
 \section{The race}{
 
 By default all settings are scored on the same 128 random cells. Those that are worse than the leader by three paired
 standard errors are dropped, and the sample doubles, until the winner has been scored on every cell.
 
-Without \code{steps}, the grid is searched at one step, and the winner then takes steps until its MSE rises. If its \code{k} is
+Without \code{steps}, the grid is searched at one step, and the winner then takes steps until its MSE rises, up to
+50. If its \code{k} is
 the grid's largest, so do all settings with its PCs. Give \code{steps} to search them for every setting. Steps beyond the
-first take time that grows with the square of the number of cells.
+first take time that grows with the square of the number of cells, and their lazy result is slow to read by cells:
+read it by genes.
 }
 
 \section{What the MSE cannot tell}{

@@ -41,7 +41,8 @@ A genes x cells \code{dgCMatrix}, whatever the class of \code{x}.
 }
 \description{
 Scales each cell to the median depth, then takes \code{sqrt(x) + sqrt(x + 1) - 1}. That evens out Poisson noise and keeps
-zeros, so the result stays sparse. It is what \code{\link[=fitDewakss]{fitDewakss()}} smooths.
+zeros, so the result stays sparse. It is what \code{\link[=fitDewakss]{fitDewakss()}} smooths. With \code{block}, each block is scaled to its own
+median, so the values cannot be compared between blocks.
 }
 \details{
 The inverse is \code{((t^2 - 1) / (2 * t))^2} with \code{t = y + 1}. The inverse of an \emph{average} is too low for weak genes, so

@@ -33,8 +33,9 @@ best MSE plus the paired difference from it on those cells, and \code{se} is the
 
 \code{coef()} gives the chosen row, one for each block. \code{plot()} gives a ggplot of the MSE over the grid.
 
-\code{getGraph()} gives the chosen graph for one step: a sparse cells x cells matrix whose rows sum to 1. It can be
-stored with \verb{colPair<-}, or after \code{SeuratObject::as.Graph()}. Subsetting the cells of a stored graph loses edges.
+\code{getGraph()} gives the chosen graph for one step, whose rows sum to 1. From a fit it is a sparse cells x cells
+matrix. From a container it is ready to be stored there: a \code{SelfHits} for \verb{colPair<-}, or a Seurat \code{Graph}.
+Subsetting the cells of a stored graph loses edges.
 }
 \description{
 Methods for the result of \code{\link[=fitDewakss]{fitDewakss()}}.

@@ -10,7 +10,7 @@
 \usage{
 \method{coef}{limpidPosterior}(object, ...)
 
-\method{logLik}{limpidPosterior}(object, x = NULL, ...)
+\method{logLik}{limpidPosterior}(object, x = NULL, ..., seed = NULL, threads = NULL, verbose = NULL)
 
 \method{print}{limpidPosterior}(x, ...)
 
@@ -19,7 +19,17 @@
 \arguments{
 \item{object, x}{A fit. For \code{logLik()}, \code{x} is counts to score in place of those that were fitted.}
 
-\item{...}{For \code{logLik()}, \code{assay}, \code{layer}, \code{depth} and \code{block}, as in \link{limpid-arguments}. Otherwise unused.}
+\item{...}{For \code{logLik()}, \code{assay}, \code{layer}, \code{depth}, \code{block} and \code{assumeCounts}; see \link{limpid-arguments}. Otherwise
+unused.}
+
+\item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
+On one type of CPU, a seed gives the same bits at any number of threads.}
+
+\item{threads}{By default \code{getOption("limpid.threads")}, or else the cores that the process may use: at most two
+under package checks, and one inside a parallel worker.}
+
+\item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
+an interactive session, and nothing while knitting.}
 }
 \value{
 \code{coef()} gives a list: \code{r}, \code{p} (as in \code{dnbinom(prob = )}; one value if shared) and \code{gate} (\code{NULL} without

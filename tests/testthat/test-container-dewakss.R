@@ -15,7 +15,7 @@ test_that("lazy values equal dense ones bit for bit, after any number of steps",
 
 test_that("a SingleCellExperiment gives its embeddings and takes the graph", {
   sce <- smallCells()
-  points <- cbind(sin(1:90), cos(1:90))
+  points <- cbind(sin(1:90), cos((1:90)^2))
   SingleCellExperiment::reducedDim(sce, "xy") <- points
   result <- smoothed(sce, dimred = "xy", steps = 1)
   expected <- smoothed(smallCounts(), dimred = points, steps = 1)
@@ -32,15 +32,20 @@ test_that("a Seurat object gives its embeddings, graphs and layers, and takes th
   object <- Seurat::NormalizeData(withEmbedding(smallSeurat()), verbose = FALSE)
   expect_identical(layerOf(smoothed(object, pcs = 8)), smoothed(smallCounts(), pcs = 8))
   result <- smoothed(object, dimred = "xy", steps = 1)
-  expected <- smoothed(smallCounts(), dimred = cbind(sin(1:90), cos(1:90)), steps = 1)
+  expected <- smoothed(smallCounts(), dimred = cbind(sin(1:90), cos((1:90)^2)), steps = 1)
   expect_identical(layerOf(result), expected)
   expect_identical(varianceSpectrum(result), varianceSpectrum(expected))
 
-  graph <- SeuratObject::as.Graph(getGraph(result))
-  SeuratObject::DefaultAssay(graph) <- "RNA"
-  object[["graph"]] <- graph
+  object[["graph"]] <- getGraph(result)
   expect_equal(layerOf(linear(object, "dewakss", graph = "graph", steps = 1)), expected, tolerance = 1e-12)
-  object <- Seurat::FindNeighbors(object, "xy", dims = 1:2, k.param = 15L, nn.method = "rann", return.neighbor = TRUE, verbose = FALSE)
+  object <- suppressMessages(Seurat::FindNeighbors(
+    object,
+    "xy",
+    dims = 1:2,
+    k.param = 15L,
+    nn.method = "rann",
+    return.neighbor = TRUE
+  ))
   expect_equal(layerOf(smoothed(object, graph = "RNA.nn", steps = 1)), expected, tolerance = 1e-5)
 
   onData <- function(x, ...) denoise(x, "dewakss", pcs = 8, k = 10, steps = 1, transform = "none", verbose = FALSE, ...)

@@ -3,7 +3,10 @@ test_that("a result is one new assay, with the numbers of the bare matrix", {
   result <- expect_silent(denoise(sce, "posterior"))
   expect_identical(assayOf(result), denoise(smallCounts(), "posterior"))
   expect_identical(getFit(result, "posterior"), fitPosterior(sce))
-  expect_identical(S4Vectors::metadata(result)$limpid.results$denoised[c("scale", "logBase", "cells")], list(scale = "log", logBase = 2, cells = colnames(sce)))
+  expect_identical(
+    S4Vectors::metadata(result)$limpid.results$denoised[c("scale", "logBase", "cells")],
+    list(scale = "log", logBase = 2, cells = colnames(sce))
+  )
   SummarizedExperiment::assay(result, "denoised") <- NULL
   S4Vectors::metadata(result) <- list()
   expect_identical(result, sce)
@@ -74,8 +77,17 @@ test_that("the input assay is never guessed, and antibodies do not replace the R
   SingleCellExperiment::altExp(sce, "ADT") <- smallCells(2L)[1:30, ]
   both <- linear(sce, assay = "ADT")
   expect_identical(assayOf(both), linear(smallCounts()))
-  expect_identical(assayOf(SingleCellExperiment::altExp(both, "ADT.denoised"), "ADT.denoised"), linear(smallCounts(2L)[1:30, ]))
+  expect_identical(
+    assayOf(SingleCellExperiment::altExp(both, "ADT.denoised"), "ADT.denoised"),
+    linear(smallCounts(2L)[1:30, ])
+  )
   expect_identical(getFit(both, "posterior"), getFit(sce))
+  # A stored fit goes back to its own assay.
+  for (from in c("posterior", "ADT.posterior")) {
+    again <- denoise(both, from = from, scale = "counts", verbose = FALSE)
+    expect_identical(assayOf(again), assayOf(both))
+    expect_identical(SingleCellExperiment::altExps(again), SingleCellExperiment::altExps(both))
+  }
 })
 
 test_that("a failed call leaves the object as it was", {

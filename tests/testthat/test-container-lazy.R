@@ -1,8 +1,14 @@
 test_that("lazy values equal dense ones bit for bit, however they are read", {
   counts <- smallCounts()
   requests <- list(
-    list("mean", "log"), list("mean", "counts"), list("mean", "molecules"), list("variance", "molecules"),
-    list("mode", "molecules"), list("sample", "molecules"), list("sample", "log"), list(c("mean", "sample"), "molecules")
+    list("mean", "log"),
+    list("mean", "counts"),
+    list("mean", "molecules"),
+    list("variance", "molecules"),
+    list("mode", "molecules"),
+    list("sample", "molecules"),
+    list("sample", "log"),
+    list(c("mean", "sample"), "molecules")
   )
   for (fit in list(fitPosterior(counts), fitPosterior(counts, "zinbvcp", block = rep(1:2, 45L)))) {
     for (request in requests) {

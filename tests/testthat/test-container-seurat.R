@@ -1,6 +1,9 @@
 test_that("a result is one new assay, with the numbers of the bare matrix", {
   object <- smallSeurat()
-  expect_message(expect_warning(result <- denoise(object, "posterior", scale = "counts"), NA), "denoised_gene001.*not log")
+  expect_message(
+    expect_warning(result <- denoise(object, "posterior", scale = "counts"), NA),
+    "denoised_gene001.*not log"
+  )
   expect_identical(layerOf(result), linear(smallCounts()))
   expect_identical(coef(getFit(result, "posterior")), coef(fitPosterior(smallCounts())))
   expect_identical(result[["RNA"]], object[["RNA"]])
@@ -35,7 +38,9 @@ test_that("a second call replaces its own result alone, without warnings", {
   }
   expect_identical(draw[[]], object[[]])
   expect_identical(draw[["xy"]], object[["xy"]])
-  for (name in c("RNA", "sample", "xy")) expectRefusal(linear(object, name = name), "Choose another `name`")
+  for (name in c("RNA", "sample", "xy")) {
+    expectRefusal(linear(object, name = name), "Choose another `name`")
+  }
   expectRefusal(linear(object, name = "my result"), "syntactic")
   expectRefusal(linear(object, genes = c(1L, 1L)), "each gene once")
   expect_identical(SeuratObject::Key(expect_silent(linear(object, name = "r.n.a"))[["r.n.a"]]), "rna2_")
@@ -47,13 +52,20 @@ test_that("a fit follows subsets, and genes match under either spelling", {
   object <- linear(suppressWarnings(smallSeurat(counts)))
   expect_identical(rownames(linear(object, genes = c("HLA_A", "a-b"))[["denoised"]]), c("HLA-A", "a-b"))
   some <- subset(object, cells = colnames(object)[3:20])
-  expect_identical(layerOf(denoise(some, from = "posterior", scale = "counts", verbose = FALSE)), layerOf(object)[, 3:20])
+  expect_identical(
+    layerOf(denoise(some, from = "posterior", scale = "counts", verbose = FALSE)),
+    layerOf(object)[, 3:20]
+  )
   expect_identical(layerOf(linear(some, fitPosterior(counts))), layerOf(object)[, 3:20])
 })
 
 test_that("a derived default assay leads back to the raw counts", {
   object <- suppressWarnings(Seurat::SCTransform(smallSeurat(), verbose = FALSE))
-  expect_match(capture_messages(result <- denoise(object, "posterior", scale = "counts")), "\"SCT\".*\"RNA\" was used", all = FALSE)
+  expect_match(
+    capture_messages(result <- denoise(object, "posterior", scale = "counts")),
+    "\"SCT\".*\"RNA\" was used",
+    all = FALSE
+  )
   expect_identical(layerOf(result), linear(smallCounts()))
   expect_identical(SeuratObject::DefaultAssay(result), "SCT")
   expect_warning(linear(object, assay = "SCT"), "corrected by SCTransform")

@@ -5,7 +5,11 @@ test_that("each scale follows its formula", {
   odds <- outer(1 / found$p - 1, found$capture)
   expected <- (found$r + counts) * odds / (1 + odds)
   expect_equal(linear(counts, fit), expected, tolerance = 1e-12)
-  expect_equal(denoise(counts, fit), log2(1 + t(t(expected) / colSums(counts)) * mean(colSums(counts))), tolerance = 1e-12)
+  expect_equal(
+    denoise(counts, fit),
+    log2(1 + t(t(expected) / colSums(counts)) * mean(colSums(counts))),
+    tolerance = 1e-12
+  )
   expect_message(molecules <- denoise(counts, fit, scale = "molecules"), "assume 200,000")
   expect_equal(molecules, counts + t(t(expected) * (1 / found$capture - 1)), tolerance = 1e-12)
 })
@@ -53,7 +57,9 @@ test_that("genes choose rows and never change a value", {
   for (genes in list(7L, c(9, 2, 2), c("gene120", "gene001"), rep(c(TRUE, FALSE), 60L))) {
     expect_identical(of(genes), whole[genes, , drop = FALSE])
   }
-  for (genes in list(0, 121, 1.5, -1, TRUE, list(1))) expectRefusal(of(genes), "`genes` must be")
+  for (genes in list(0, 121, 1.5, -1, TRUE, list(1))) {
+    expectRefusal(of(genes), "`genes` must be")
+  }
   expectRefusal(of(character()), "selects no gene")
   expectRefusal(of(c(1, NA)), "1 missing value")
 })

@@ -8,7 +8,11 @@ expressed <- function(counts, repeated) {
 }
 
 referenceInput <- function(name) {
-  if (name == "rnamix") expressed(readShared("cellbench_rnamix_sortseq"), TRUE) else expressed(readShared("paul15")[, 1:600], FALSE)
+  if (name == "rnamix") {
+    expressed(readShared("cellbench_rnamix_sortseq"), TRUE)
+  } else {
+    expressed(readShared("paul15")[, 1:600], FALSE)
+  }
 }
 
 for (name in c("rnamix", "paul15")) {
@@ -23,7 +27,11 @@ for (name in c("rnamix", "paul15")) {
     values <- freemanTukey(counts)
     expected <- rowsOf("inputs.tsv")
     expect_identical(dim(values), c(expected$genes, expected$cells))
-    expect_equal(c(sum(values), sum(values^2) / length(values)), c(expected$sum, expected$mean_square), tolerance = 1e-6)
+    expect_equal(
+      c(sum(values), sum(values^2) / length(values)),
+      c(expected$sum, expected$mean_square),
+      tolerance = 1e-6
+    )
     variances <- fitDewakss(counts, pcs = 20, k = 10, steps = 1)$variances
     expect_lt(largestRelativeError(variances, rowsOf("pca_variance.tsv")$variance), 1e-5)
   })
@@ -32,11 +40,22 @@ for (name in c("rnamix", "paul15")) {
     counts <- referenceInput(name)
     for (expected in split(rowsOf("mse_grid.tsv"), ~symmetrize)) {
       search <- function(rows, ...) {
-        fitDewakss(counts, rows$n_pcs, rows$n_neighbors, rows$mode, rows$decay, symmetrize = rows$symmetrize[1L], verbose = FALSE, ...)
+        fitDewakss(
+          counts,
+          rows$n_pcs,
+          rows$n_neighbors,
+          rows$mode,
+          rows$decay,
+          symmetrize = rows$symmetrize[1L],
+          verbose = FALSE,
+          ...
+        )
       }
       found <- merge(
-        expected, as.data.frame(search(expected, steps = 1:2, exhaustive = TRUE)),
-        by.x = c("n_pcs", "n_neighbors", "mode", "decay", "iteration"), by.y = c("pcs", "k", "mode", "decay", "steps")
+        expected,
+        as.data.frame(search(expected, steps = 1:2, exhaustive = TRUE)),
+        by.x = c("n_pcs", "n_neighbors", "mode", "decay", "iteration"),
+        by.y = c("pcs", "k", "mode", "decay", "steps")
       )
       expect_identical(nrow(found), sum(expected$iteration <= 2L))
       expect_lt(largestRelativeError(found$mse.y, found$mse.x), 1e-5)
@@ -79,20 +98,35 @@ test_that("the eight RNAmix optima are found on the paper's grid", {
     logs <- log(counts[rowSums(counts == 0) == 0, ])
     ratios <- exp(apply(logs - rowMeans(logs), 2L, stats::median))
     inputs <- list(
-      ftt = freemanTukey(counts), logCpm = log2(1e6 * prop.table(counts, 2L) + 1),
-      deseq2 = log2(sweep(counts, 2L, ratios / mean(ratios), "/") + 1), raw = counts
+      ftt = freemanTukey(counts),
+      logCpm = log2(1e6 * prop.table(counts, 2L) + 1),
+      deseq2 = log2(sweep(counts, 2L, ratios / mean(ratios), "/") + 1),
+      raw = counts
     )
     for (optimum in split(ofProtocol, ~input)) {
       isRaw <- optimum$input == "raw"
       search <- function(...) {
-        suppressWarnings(classes = "limpid_warning", as.data.frame(fitDewakss(
-          inputs[[optimum$input]], if (isRaw) grid else 1:20, grid[if (isRaw) grid > 1 & grid <= 30 else grid >= 20],
-          steps = 1, transform = "none", exhaustive = TRUE, verbose = FALSE, ...
-        )))
+        suppressWarnings(
+          classes = "limpid_warning",
+          as.data.frame(fitDewakss(
+            inputs[[optimum$input]],
+            if (isRaw) grid else 1:20,
+            grid[if (isRaw) grid > 1 & grid <= 30 else grid >= 20],
+            steps = 1,
+            transform = "none",
+            exhaustive = TRUE,
+            verbose = FALSE,
+            ...
+          ))
+        )
       }
       scores <- search(mode = c("distances", "connectivities"))
       expect_identical(scores$mode[scores$best], optimum$mode)
-      found <- c(min(scores$mse), min(search(bandwidth = "global")$mse), min(scores$mse[scores$mode == "connectivities"]))
+      found <- c(
+        min(scores$mse),
+        min(search(bandwidth = "global")$mse),
+        min(scores$mse[scores$mode == "connectivities"])
+      )
       expect_lt(largestRelativeError(found, unlist(optimum[c("mse", "global", "connectivities")])), 1e-5)
     }
   }
@@ -101,7 +135,13 @@ test_that("the eight RNAmix optima are found on the paper's grid", {
 test_that("one step is best once k is tuned, and wells of a mixture then agree", {
   for (protocol in c("celseq2", "sortseq")) {
     counts <- rnamix(protocol)
-    fit <- fitDewakss(counts, c(celseq2 = 5, sortseq = 4)[[protocol]], c(10, 30, 70, 90, 120), steps = 1:8, exhaustive = TRUE)
+    fit <- fitDewakss(
+      counts,
+      c(celseq2 = 5, sortseq = 4)[[protocol]],
+      c(10, 30, 70, 90, 120),
+      steps = 1:8,
+      exhaustive = TRUE
+    )
     bestSteps <- vapply(split(as.data.frame(fit), ~k), function(rows) rows$steps[which.min(rows$mse)], 1L)
     expect_identical(unlist(coef(fit)[c("k", "steps")]), c(k = 90L, steps = 1L))
     expect_true(bestSteps[["10"]] >= 6L && bestSteps[["30"]] == 3L && bestSteps[["70"]] == 1L)
@@ -116,8 +156,12 @@ test_that("one step is best once k is tuned, and wells of a mixture then agree",
 
 test_that("the variance collapses under oversmoothing", {
   counts <- referenceInput("paul15")
-  smoothed <- function(steps) denoise(counts, "dewakss", pcs = 20, k = 30, steps = steps, scale = "input", output = "lazy")
-  found <- lapply(list(freemanTukey(counts), smoothed(1), smoothed(4)), function(values) unname(coef(varianceSpectrum(values))))
+  smoothed <- function(steps) {
+    denoise(counts, "dewakss", pcs = 20, k = 30, steps = steps, scale = "input", output = "lazy")
+  }
+  found <- lapply(list(freemanTukey(counts), smoothed(1), smoothed(4)), function(values) {
+    unname(coef(varianceSpectrum(values)))
+  })
   expect_identical(found, list(c(431L, 573L), c(74L, 311L), c(3L, 9L)))
 })
 

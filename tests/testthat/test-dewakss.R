@@ -4,12 +4,16 @@ rownorm <- function(matrix) matrix / rowSums(matrix)
 
 # M_t by its definition.
 diffused <- function(graph, steps) {
-  Reduce(function(walk, step) rownorm(`diag<-`(walk %*% graph, 0)), seq_len(steps - 1L), as.matrix(graph))
+  graph <- as.matrix(graph)
+  Reduce(function(walk, step) rownorm(`diag<-`(walk %*% graph, 0)), seq_len(steps - 1L), graph)
 }
 
 neighborLists <- function(points, others) {
   distances <- unname(as.matrix(stats::dist(points)))
-  list(index = t(apply(distances, 1L, order))[, 1L + seq_len(others)], distance = t(apply(distances, 1L, sort))[, 1L + seq_len(others)])
+  list(
+    index = t(apply(distances, 1L, order))[, 1L + seq_len(others)],
+    distance = t(apply(distances, 1L, sort))[, 1L + seq_len(others)]
+  )
 }
 
 test_that("each scale, the MSE and each cell's error follow from the graph", {
@@ -35,10 +39,17 @@ test_that("graphs are stochastic, stay in range, follow a permutation and keep t
     withr::local_seed(seed)
     counts <- smallCounts(seed)
     settings <- list(
-      pcs = sample(2:12, 1L), k = sample(3:25, 1L), mode = sample(c("distances", "connectivities", "unweighted"), 1L),
-      decay = stats::runif(1L, 0.5, 3), steps = sample(4L, 1L), symmetrize = seed %% 3L > 0L,
+      pcs = sample(2:12, 1L),
+      k = sample(3:25, 1L),
+      mode = sample(c("distances", "connectivities", "unweighted"), 1L),
+      decay = stats::runif(1L, 0.5, 3),
+      steps = sample(4L, 1L),
+      symmetrize = seed %% 3L > 0L,
       metric = c("euclidean", "manhattan", "cosine")[seed %% 3L + 1L]
     )
+    if (settings$mode == "unweighted") {
+      settings$decay <- NULL
+    }
     fitOn <- function(counts, block) do.call(smooth, c(list(counts, block = block), settings))
     block <- sample(rep(c("a", "b"), 45L))
     fit <- fitOn(counts, block)
@@ -52,13 +63,19 @@ test_that("graphs are stochastic, stay in range, follow a permutation and keep t
     alone <- counts[, block == "a"]
     expect_equal(values[, block == "a"], denoise(alone, fitOn(alone, NULL), scale = "input"), tolerance = 1e-12)
     order <- sample(90L)
-    expect_equal(denoise(counts[, order], fitOn(counts[, order], block[order]), scale = "input"), values[, order], tolerance = 1e-4)
+    expect_equal(
+      denoise(counts[, order], fitOn(counts[, order], block[order]), scale = "input"),
+      values[, order],
+      tolerance = 1e-4
+    )
   }
 })
 
 test_that("the table has every combination, and marks what was sampled", {
   sce <- mockCells(800L, 300L, seed = 1L)
-  search <- function(...) smooth(sce, c(5, 15), c(5, 20, 60), mode = c("distances", "connectivities"), decay = 1:2, steps = 1:2, ...)
+  search <- function(...) {
+    smooth(sce, c(5, 15), c(5, 20, 60), mode = c("distances", "connectivities"), decay = 1:2, steps = 1:2, ...)
+  }
   raced <- as.data.frame(search())
   all <- as.data.frame(search(exhaustive = TRUE))
   expect_named(all, c("pcs", "k", "mode", "decay", "steps", "mse", "se", "cells", "sampled", "best"))
@@ -76,6 +93,15 @@ test_that("the race ends at the exhaustive minimum on real cells", {
     counts <- readShared(set)
     best <- function(...) coef(fitDewakss(counts, verbose = FALSE, ...))$mse
     expect_lt(best(seed = 1L) / best(exhaustive = TRUE) - 1, 1e-4)
+  }
+})
+
+test_that("whatever the sample, the winner has the least MSE and a worse step after it", {
+  sce <- mockCells(600L, 200L, seed = 1L)
+  for (seed in 1:15) {
+    scores <- as.data.frame(fitDewakss(sce, 8, 3 + seed, seed = seed, verbose = FALSE))
+    expect_identical(which(scores$best), which.min(scores$mse))
+    expect_gt(max(scores$steps), scores$steps[scores$best])
   }
 })
 
@@ -97,14 +123,21 @@ test_that("an embedding, neighbours or a graph can stand in for limpid's own", {
   withSelf <- list(nn.idx = cbind(lists$index[, 14:1], 1:90), nn.dists = cbind(lists$distance[, 14:1], 0))
   expect_equal(getGraph(smooth(counts, dimred = points[90:1, ], steps = 1)), own, tolerance = 1e-4)
   expect_equal(getGraph(smooth(counts, search = "hnsw", steps = 1)), own)
-  for (graph in list(lists, withSelf)) expect_equal(getGraph(smooth(counts, NULL, graph = graph, steps = 1)), own, tolerance = 1e-4)
+  for (graph in list(lists, withSelf)) {
+    expect_equal(getGraph(smooth(counts, NULL, graph = graph, steps = 1)), own, tolerance = 1e-4)
+  }
   affinities <- as.matrix(own) * 1:90 + diag(90L)
-  for (graph in list(affinities, affinities[90:1, c(2:90, 1L)], methods::as(affinities, "TsparseMatrix"))) {
+  byColumns <- `rownames<-`(affinities[90:1, 90:1], NULL)
+  for (graph in list(affinities, byColumns, affinities[90:1, c(2:90, 1L)], methods::as(affinities, "TsparseMatrix"))) {
     expect_equal(getGraph(smooth(counts, NULL, NULL, graph = graph)), own, tolerance = 1e-12)
   }
   unit <- function(points) points / sqrt(rowSums(points^2))
   of <- function(...) getGraph(smooth(counts, steps = 1, ...))
-  expect_equal(of(metric = "correlation", dimred = points), of(dimred = unit(points - rowMeans(points))), tolerance = 1e-5)
+  expect_equal(
+    of(metric = "correlation", dimred = points),
+    of(dimred = unit(points - rowMeans(points))),
+    tolerance = 1e-5
+  )
   expect_equal(of(subsetRow = 1:50), getGraph(smooth(counts[1:50, ], steps = 1, depth = Matrix::colSums(counts))))
 })
 
@@ -157,8 +190,24 @@ test_that("what cannot be used is refused by name", {
   expectRefusal(own(dimred = matrix(NA_real_, 90L, 2L)), "`dimred` is missing")
   expectRefusal(own(dimred = matrix(0, 2L, 90L)), "one row for each cell")
   expectRefusal(own(dimred = "PCA"), "no embedding named \"PCA\"")
-  bad <- list(k = 1, pcs = 2.5, steps = 0, decay = 0, mode = "heat", metric = "jaccard", search = "fast", transform = "log")
-  for (name in names(bad)) expectRefusal(do.call(fitDewakss, c(list(counts), bad[name])), paste0("`", name, "` must be"))
+  expectRefusal(smooth(counts, mode = "unweighted", decay = 1:2), "\"decay\" would have no effect")
+  expectRefusal(smooth(counts, pcs = 2, metric = "correlation"), "at least 3")
+  expectRefusal(smooth(rbind(counts, none = 0), pcs = 1, subsetRow = "none"), "have no counts")
+  expectRefusal(smooth(counts, block = rep(c("few", "many"), c(9L, 81L))), "block \"few\" has 9 cells")
+  expectRefusal(withr::with_options(list(limpid.maxDense = 1e4), smooth(counts)), "Lower `k`")
+  bad <- list(
+    k = 1,
+    pcs = 2.5,
+    steps = 0,
+    decay = 0,
+    mode = "heat",
+    metric = "jaccard",
+    search = "fast",
+    transform = "log"
+  )
+  for (name in names(bad)) {
+    expectRefusal(do.call(fitDewakss, c(list(counts), bad[name])), paste0("`", name, "` must be"))
+  }
   expectRefusal(denoise(counts, "dewakss", "sample"), "`summary` must be \"mean\"")
   expectRefusal(denoise(counts, "dewakss", scale = "molecules"), "`scale` must be")
   expectRefusal(denoise(counts[, -1L], smooth(counts)), "then subset")
@@ -168,7 +217,10 @@ test_that("what cannot be used is refused by name", {
 test_that("a fit of any grid plots its objective", {
   counts <- smallCounts()
   grids <- list(
-    list(pcs = c(3, 8), k = c(3, 10)), list(steps = 1), list(steps = 1:3, decay = 1:2), list(pcs = NULL, k = NULL, graph = 1 - diag(90L)),
+    list(pcs = c(3, 8), k = c(3, 10)),
+    list(steps = 1),
+    list(steps = 1:3, decay = 1:2),
+    list(pcs = NULL, k = NULL, graph = 1 - diag(90L)),
     list(pcs = 3:4, k = 5:6, steps = 1:2, mode = c("distances", "unweighted"), block = rep(1:2, 45L))
   )
   for (grid in grids) {

@@ -3,18 +3,34 @@ test_that("every kind of matrix gives the same result", {
   dense <- as.matrix(counts)
   entries <- Matrix::summary(counts)
   kinds <- list(
-    dense, `storage.mode<-`(dense, "integer"), as.data.frame(dense), S4Vectors::DataFrame(dense), as.table(dense),
-    methods::as(counts, "RsparseMatrix"), methods::as(counts, "TsparseMatrix"), methods::as(counts, "denseMatrix"),
-    DelayedArray::DelayedArray(counts), DelayedArray::DelayedArray(dense),
+    dense,
+    `storage.mode<-`(dense, "integer"),
+    as.data.frame(dense),
+    S4Vectors::DataFrame(dense),
+    as.table(dense),
+    methods::as(counts, "RsparseMatrix"),
+    methods::as(counts, "TsparseMatrix"),
+    methods::as(counts, "denseMatrix"),
+    DelayedArray::DelayedArray(counts),
+    DelayedArray::DelayedArray(dense),
     # Repeated triplets add up.
-    Matrix::sparseMatrix(rep(entries$i, 2L), rep(entries$j, 2L), x = entries$x / 2, dims = dim(counts), dimnames = dimnames(counts), repr = "T"),
+    Matrix::sparseMatrix(
+      rep(entries$i, 2L),
+      rep(entries$j, 2L),
+      x = entries$x / 2,
+      dims = dim(counts),
+      dimnames = dimnames(counts),
+      repr = "T"
+    ),
     dense * (1 + 1e-10)
   )
   if (requireNamespace("SparseArray", quietly = TRUE)) {
     kinds <- c(kinds, methods::as(counts, "SVT_SparseMatrix"), methods::as(counts, "COO_SparseMatrix"))
   }
   expected <- denoise(counts, "posterior")
-  for (kind in kinds) expect_identical(expect_silent(denoise(kind, "posterior")), expected)
+  for (kind in kinds) {
+    expect_identical(expect_silent(denoise(kind, "posterior")), expected)
+  }
 })
 
 test_that("a DelayedMatrix is read by blocks", {
@@ -26,7 +42,12 @@ test_that("a DelayedMatrix is read by blocks", {
 
 test_that("matrices that store part of their entries are read whole", {
   square <- unname(as.matrix(smallCounts())[1:20, 1:20]) + diag(20L)
-  for (kind in list(Matrix::forceSymmetric(square), Matrix::Matrix(square + t(square), sparse = TRUE), Matrix::triu(square), Matrix::Diagonal(5L))) {
+  for (kind in list(
+    Matrix::forceSymmetric(square),
+    Matrix::Matrix(square + t(square), sparse = TRUE),
+    Matrix::triu(square),
+    Matrix::Diagonal(5L)
+  )) {
     expect_identical(linear(kind), linear(methods::as(methods::as(kind, "generalMatrix"), "CsparseMatrix")))
     expect_identical(linear(kind), linear(as.matrix(kind)))
   }
@@ -43,10 +64,23 @@ test_that("stored zeros change nothing", {
 test_that("edited slots give an error, not a crash", {
   counts <- smallCounts()
   edits <- list(
-    i = rev(counts@i), i = replace(counts@i, 5L, 100000000L), i = replace(counts@i, 1L, -1L), i = replace(counts@i, 9L, NA),
-    i = counts@i[-1L], x = counts@x[-1L], x = as.integer(counts@x), p = counts@p[-1L], p = replace(counts@p, 3L, 1000000000L),
-    p = replace(counts@p, 3L, -5L), p = rev(counts@p), p = integer(), Dim = c(5L, 90L), Dim = c(120L, 900L), Dim = c(-1L, NA),
-    Dim = 120L, Dimnames = list("one", NULL)
+    i = rev(counts@i),
+    i = replace(counts@i, 5L, 100000000L),
+    i = replace(counts@i, 1L, -1L),
+    i = replace(counts@i, 9L, NA),
+    i = counts@i[-1L],
+    x = counts@x[-1L],
+    x = as.integer(counts@x),
+    p = counts@p[-1L],
+    p = replace(counts@p, 3L, 1000000000L),
+    p = replace(counts@p, 3L, -5L),
+    p = rev(counts@p),
+    p = integer(),
+    Dim = c(5L, 90L),
+    Dim = c(120L, 900L),
+    Dim = c(-1L, NA),
+    Dim = 120L,
+    Dimnames = list("one", NULL)
   )
   for (index in seq_along(edits)) {
     broken <- counts
@@ -60,11 +94,18 @@ test_that("edited slots give an error, not a crash", {
 
 test_that("what is not a numeric matrix is refused", {
   counts <- smallCounts()
-  for (x in list(counts > 0, methods::as(counts, "nMatrix"), as.matrix(counts) > 0, DelayedArray::DelayedArray(counts) > 0)) {
+  for (x in list(
+    counts > 0,
+    methods::as(counts, "nMatrix"),
+    as.matrix(counts) > 0,
+    DelayedArray::DelayedArray(counts) > 0
+  )) {
     expectRefusal(denoise(x, "posterior"), "logical")
   }
   expectRefusal(denoise(matrix("1", 2L, 2L), "posterior"), "character matrix")
-  for (x in list(NULL, list(1, 2), 1:10, array(1, c(2L, 2L, 2L)), sum)) expectRefusal(denoise(x, "posterior"), "`x` must be")
+  for (x in list(NULL, list(1, 2), 1:10, array(1, c(2L, 2L, 2L)), sum)) {
+    expectRefusal(denoise(x, "posterior"), "`x` must be")
+  }
   expectRefusal(denoise(data.frame(gene = c("a", "b"), one = 1:2, two = 3:4), "posterior"), "not numeric: \"gene\"")
   for (x in list(counts[0L, ], counts[, 0L], counts[, 1L, drop = FALSE], data.frame())) {
     expectRefusal(denoise(x, "posterior"), "It needs at least")
@@ -79,7 +120,10 @@ test_that("impossible values are counted and located", {
       "2 NA, NaN or infinite values, the first at gene \"gene003\" in cell \"cell02\""
     )
   }
-  expectRefusal(denoise(unname(replace(counts, 123L, -1)), "posterior"), "1 negative value, the first at gene 3 in cell 2")
+  expectRefusal(
+    denoise(unname(replace(counts, 123L, -1)), "posterior"),
+    "1 negative value, the first at gene 3 in cell 2"
+  )
   expectRefusal(denoise(replace(counts, 1L, 1e300), "posterior"), "above the limit")
   expect_true(all(is.finite(suppressWarnings(linear(replace(counts, 1L, 2^31))))))
 })
@@ -115,7 +159,10 @@ test_that("names are kept, never invented, and never ambiguous", {
   expect_null(dimnames(linear(bare)))
   expect_null(dimnames(linear(bare, output = "lazy")))
   expectRefusal(linear(bare, genes = "gene001"), "have none")
-  expectRefusal(linear(counts, genes = c("gene001", letters)), "26 names not among the genes of `x`: \"a\", \"b\", \"c\", \"d\", \"e\" and 21 more")
+  expectRefusal(
+    linear(counts, genes = c("gene001", letters)),
+    "26 names not among the genes of `x`: \"a\", \"b\", \"c\", \"d\", \"e\" and 21 more"
+  )
 
   dimnames(counts) <- list(replace(rownames(counts), 2L, "gene001"), rep(c("a", "b"), 45L))
   expect_identical(linear(counts), `dimnames<-`(linear(bare), dimnames(counts)))
@@ -142,7 +189,10 @@ test_that("empty genes stay zero and change nothing; empty cells are refused", {
     expect_true(all(denoise(padded, "posterior", summary, genes = "none", verbose = FALSE) == 0))
   }
   counts[, c(2L, 5L)] <- 0
-  expectRefusal(linear(counts), "2 cells without any count: \"cell02\", \"cell05\". Remove them with `x <- x[, Matrix::colSums(x) > 0]`")
+  expectRefusal(
+    linear(counts),
+    "2 cells without any count: \"cell02\", \"cell05\". Remove them with `x <- x[, Matrix::colSums(x) > 0]`"
+  )
 })
 
 test_that("identical cells and tiny inputs give finite results", {

@@ -19,7 +19,9 @@ test_that("there are types, a forked trajectory, and samples within two conditio
   expect_gt(shares["fateB", "treated"] / shares["fateB", "control"], 1.4)
 
   logShares <- log(prop.table(assayOf(sce, "truth"), 2L))
-  centre <- function(fate, from) rowMeans(logShares[, which(sce$cellType == fate & abs(sce$pseudotime - from - 0.025) < 0.025)])
+  centre <- function(fate, from) {
+    rowMeans(logShares[, which(sce$cellType == fate & abs(sce$pseudotime - from - 0.025) < 0.025)])
+  }
   apart <- function(from) sum((centre("fateA", from) - centre("fateB", from))^2)
   expect_gt(apart(0.95), 10 * apart(0.5))
 })

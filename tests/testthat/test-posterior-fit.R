@@ -32,7 +32,9 @@ test_that("parameters planted with R's own samplers are recovered", {
 
 test_that("the three kinds of capture set the scale", {
   sce <- smallCells()
-  totals <- function(...) mean(colSums(denoise(assayOf(sce, "counts"), "posterior", scale = "molecules", verbose = FALSE, ...)))
+  totals <- function(...) {
+    mean(colSums(denoise(assayOf(sce, "counts"), "posterior", scale = "molecules", verbose = FALSE, ...)))
+  }
   expect_equal(totals(), 2e5, tolerance = 0.02)
   expect_equal(totals(totalMolecules = 6e4), 6e4, tolerance = 0.02)
   # Only the priors act on the overall scale. Their slopes cancel, and that of p lies within 1 of zero.
@@ -41,7 +43,9 @@ test_that("the three kinds of capture set the scale", {
 
   sce$known <- seq(0.05, 0.3, length.out = ncol(sce))
   named <- stats::setNames(sce$known, colnames(sce))
-  for (capture in list("known", sce$known, rev(named))) expect_identical(coef(fitPosterior(sce, capture = capture))$capture, named)
+  for (capture in list("known", sce$known, rev(named))) {
+    expect_identical(coef(fitPosterior(sce, capture = capture))$capture, named)
+  }
   expect_true(all(coef(fitPosterior(sce, capture = 0.1))$capture == 0.1))
   expect_warning(fitPosterior(sce, totalMolecules = 500), "totalMolecules", class = "limpid_warning")
 })
@@ -95,8 +99,16 @@ test_that("known parameters are matched by name, else by position", {
   counts <- smallCounts()
   fit <- fitPosterior(counts, "zinbvcp")
   expect_equal(linear(counts, do.call(knownPosterior, lapply(coef(fit), rev))), linear(counts, fit), tolerance = 1e-10)
-  expect_equal(linear(counts, do.call(knownPosterior, lapply(coef(fit), unname))), linear(counts, fit), tolerance = 1e-10)
-  expect_equal(linear(counts[5:1, 3:2], do.call(knownPosterior, coef(fit))), linear(counts, fit)[5:1, 3:2], tolerance = 1e-10)
+  expect_equal(
+    linear(counts, do.call(knownPosterior, lapply(coef(fit), unname))),
+    linear(counts, fit),
+    tolerance = 1e-10
+  )
+  expect_equal(
+    linear(counts[5:1, 3:2], do.call(knownPosterior, coef(fit))),
+    linear(counts, fit)[5:1, 3:2],
+    tolerance = 1e-10
+  )
   expect_equal(c(denoise(matrix(0), knownPosterior(2, 0.25, 0.5), scale = "molecules")), 2 * 3 * 0.5 / 2.5)
   expectRefusal(denoise(counts, knownPosterior(1:7, 0.5)), "`r` has 7 values, but `x` has 120 genes")
   expectRefusal(denoise(counts, knownPosterior(coef(fit)$r[-2L], 0.5)), "lacks 1 gene of `x`: \"gene002\"")

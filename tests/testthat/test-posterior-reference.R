@@ -1,24 +1,40 @@
 # Against SCRIBE's output on fixed inputs, within the tolerances that come with it.
 
-readReference <- function(file, ...) utils::read.delim(sharedPath("reference", "posterior", file), check.names = FALSE, ...)
+readReference <- function(file, ...) {
+  utils::read.delim(sharedPath("reference", "posterior", file), check.names = FALSE, ...)
+}
 
 for (model in c("nbvcp", "zinbvcp")) {
   reference <- function() {
     column <- function(file, name) readReference(file)[[paste0(model, ".", name)]]
     globals <- jsonlite::read_json(sharedPath("reference", "posterior", "globals.json"))
     ofModel <- globals$fits[[model]]
-    c(ofModel, list(
-      counts = as.matrix(readReference("counts.tsv", row.names = 1L)),
-      totalMolecules = globals$M0,
-      known = knownPosterior(column("genes.tsv", "r"), 1 / (1 + ofModel$theta), column("cells.tsv", "nu"), column("genes.tsv", "gate")),
-      map = list(r = column("genes.tsv", "map_r"), capture = column("cells.tsv", "map_nu"), gate = column("genes.tsv", "map_gate"))
-    ))
+    c(
+      ofModel,
+      list(
+        counts = as.matrix(readReference("counts.tsv", row.names = 1L)),
+        totalMolecules = globals$M0,
+        known = knownPosterior(
+          column("genes.tsv", "r"),
+          1 / (1 + ofModel$theta),
+          column("cells.tsv", "nu"),
+          column("genes.tsv", "gate")
+        ),
+        map = list(
+          r = column("genes.tsv", "map_r"),
+          capture = column("cells.tsv", "map_nu"),
+          gate = column("genes.tsv", "map_gate")
+        )
+      )
+    )
   }
 
   test_that(paste(model, "denoises as SCRIBE does"), {
     given <- reference()
     expected <- readReference(paste0("denoised_", model, ".tsv"))
-    of <- function(summary) denoise(given$counts, given$known, summary, "molecules")[cbind(expected$gene, expected$cell)]
+    of <- function(summary) {
+      denoise(given$counts, given$known, summary, "molecules")[cbind(expected$gene, expected$cell)]
+    }
     expect_lt(largestRelativeError(of("mean"), expected$mean), 1e-8)
     expect_lt(largestRelativeError(of("variance"), expected$variance), 1e-8)
     expect_identical(of("mode"), as.double(if (model == "zinbvcp") expected$exact_mode else expected$mode))

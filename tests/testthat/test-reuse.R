@@ -9,13 +9,22 @@ test_that("the same counts match a fit with or without names", {
 
 test_that("a slice of the fitted counts, in any order, keeps its values", {
   counts <- smallCounts()
-  for (fit in list(fitPosterior(counts), fitPosterior(counts, block = rep(1:2, 45L), capture = seq(0.1, 0.2, length.out = 90L)))) {
+  for (fit in list(
+    fitPosterior(counts),
+    fitPosterior(counts, block = rep(1:2, 45L), capture = seq(0.1, 0.2, length.out = 90L))
+  )) {
     whole <- linear(counts, fit)
     for (slice in list(list(120:1, 90:1), list(1:120, 7L), list(c(9L, 4L), 1:90), list(30:1, c(8L, 3L)))) {
       cut <- function(values) values[slice[[1L]], slice[[2L]], drop = FALSE]
       expect_identical(linear(cut(counts), fit), cut(whole))
     }
   }
+})
+
+test_that("cells without names are never matched by position", {
+  counts <- `colnames<-`(smallCounts(), NULL)
+  fit <- fitPosterior(counts)
+  expect_equal(linear(counts[1:25, 90:1], fit), linear(counts[1:25, ], fit)[, 90:1], tolerance = 1e-6)
 })
 
 test_that("new cells get captures of their own", {

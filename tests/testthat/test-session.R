@@ -20,7 +20,9 @@ test_that("any number of threads gives the same bits", {
     denoise(sce, "posterior", c("mean", "sample"), "log", model = "zinbvcp", seed = 1L, threads = threads)
   }
   single <- on(1L)
-  for (threads in c(2L, 5L)) expect_identical(on(threads), single)
+  for (threads in c(2L, 5L)) {
+    expect_identical(on(threads), single)
+  }
 })
 
 test_that("workers get one thread, and forks do not hang", {

@@ -15,9 +15,12 @@ truth <- logNormalize(assay("truth"))
 estimates <- list("raw counts" = logNormalize(assay("counts")), denoised = assay("denoised"))
 
 cat("\nDenoised 2,000 genes x 2,000 cells in", format(seconds, digits = 2L), "s. Against the truth, in log2:\n")
-print(digits = 3L, t(vapply(estimates, FUN.VALUE = c(0, 0), function(values) {
-  c("RMS error" = sqrt(mean((values - truth)^2)), correlation = cor(c(values), c(truth)))
-})))
+print(
+  digits = 3L,
+  t(vapply(estimates, FUN.VALUE = c(0, 0), function(values) {
+    c("RMS error" = sqrt(mean((values - truth)^2)), correlation = cor(c(values), c(truth)))
+  }))
+)
 
 shown <- seq(1L, length(truth), by = 199L)
 points <- data.frame(

@@ -1,6 +1,8 @@
 # Rewrites the generated files from the installed limpid and its sources. With --check, fails if that changed any.
 
-checksums <- function() tools::md5sum(c("R/extendr-wrappers.R", "NAMESPACE", list.files("man", "Rd$", full.names = TRUE)))
+checksums <- function() {
+  tools::md5sum(c("R/extendr-wrappers.R", "NAMESPACE", list.files("man", "Rd$", full.names = TRUE)))
+}
 before <- checksums()
 
 invisible(loadNamespace("limpid"))

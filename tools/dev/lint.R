@@ -2,5 +2,7 @@
 
 files <- list.files(c("R", "tests", "bench", "tools", "vignettes"), "[.]R(md)?$", recursive = TRUE, full.names = TRUE)
 findings <- Filter(length, lapply(setdiff(files, "R/extendr-wrappers.R"), lintr::lint))
-for (finding in findings) print(finding)
+for (finding in findings) {
+  print(finding)
+}
 quit(status = as.integer(length(findings) > 0L))

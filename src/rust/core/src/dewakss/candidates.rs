@@ -22,6 +22,7 @@ pub struct Candidates<'a> {
     source: Source<'a>,
     pub settings: &'a [Setting],
     scorer: Scorer<'a>,
+    holds_one_search: bool,
     /// By number of PCs.
     edges: Vec<(usize, Edges)>,
     /// By setting.
@@ -59,14 +60,19 @@ impl Workspace {
 }
 
 impl<'a> Candidates<'a> {
-    pub fn new(source: Source<'a>, settings: &'a [Setting], scorer: Scorer<'a>) -> Self {
-        Self {
-            source,
-            settings,
-            scorer,
-            edges: Vec::new(),
-            weights: settings.iter().map(|_| None).collect(),
-        }
+    /// With `holds_one_search`, each neighbour search evicts the last, which is redone if it is needed.
+    pub fn new(
+        source: Source<'a>,
+        settings: &'a [Setting],
+        scorer: Scorer<'a>,
+        holds_one_search: bool,
+    ) -> Self {
+        let weights = settings.iter().map(|_| None).collect();
+        Self { source, settings, scorer, holds_one_search, edges: Vec::new(), weights }
+    }
+
+    pub fn holds_one_search(&self) -> bool {
+        self.holds_one_search
     }
 
     /// Frees all that the given settings do not need.
@@ -84,6 +90,9 @@ impl<'a> Candidates<'a> {
     fn build(&mut self, settings: &[usize], progress: Progress<'_>) -> Result<()> {
         let pcs = self.settings[settings[0]].pcs;
         if !self.edges.iter().any(|(built, _)| *built == pcs) {
+            if self.holds_one_search {
+                self.edges.clear();
+            }
             let edges = match self.source {
                 Source::Embedding(points, metric, search) => {
                     let others = self

@@ -78,7 +78,23 @@ pub struct Fit {
     pub variances: Vec<f64>,
 }
 
+/// The edges of this many listed neighbours take about 100 MB. Beyond it, one search is held at a time.
+const MANY_NEIGHBORS: usize = 5_000_000;
+
 pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -> Result<Fit> {
+    fit_holding(counts, options, counts.n_cells() * most_others(options) > MANY_NEIGHBORS, progress)
+}
+
+fn most_others(options: &Options<'_>) -> usize {
+    options.settings.iter().map(|setting| setting.kernel.others).max().unwrap_or(0)
+}
+
+fn fit_holding(
+    counts: &dyn Counts,
+    options: &Options<'_>,
+    one_search: bool,
+    progress: Progress<'_>,
+) -> Result<Fit> {
     let &Options { normalization, start, metric, search, settings, steps, exhaustive, seed } =
         options;
     let n_cells = counts.n_cells();
@@ -123,9 +139,14 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
         _ => return Err(Error::Invalid("graph")),
     };
 
-    let order = if exhaustive { (0..n_cells).collect() } else { Key::new(seed, Purpose::Race).permutation(n_cells) };
+    let order = if exhaustive {
+        (0..n_cells).collect()
+    } else {
+        Key::new(seed, Purpose::Race).permutation(n_cells)
+    };
     let scorer = Scorer::new(&matrix, rows_to_add(options, n_cells), progress)?;
-    let mut race = Race::new(Candidates::new(source, settings, scorer), &order, exhaustive);
+    let mut race =
+        Race::new(Candidates::new(source, settings, scorer, one_search), &order, exhaustive);
     let mut best = race.run(steps.unwrap_or(&[1]), progress.part(0.55))?;
     if steps.is_none() {
         best = race.run_to_best(best, progress.part(0.05))?;
@@ -154,13 +175,12 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
 
 /// Roughly how many sparse rows the search would add up to score its cells directly.
 fn rows_to_add(options: &Options<'_>, n_cells: usize) -> f64 {
-    let others = options.settings.iter().map(|setting| setting.kernel.others).max().unwrap_or(0);
     let passes = (options.settings.len() as f64 / 10.0).max(1.0);
     let sample = if options.exhaustive { n_cells } else { FIRST_SAMPLE.min(n_cells) } as f64;
     let walks = options.steps.map_or(1, |steps| {
         options.settings.len() * steps.iter().filter(|&&steps| steps > 1).count()
     });
     // A symmetrised row is half as long again, and a walk soon reaches every cell.
-    1.5 * others as f64 * (passes * sample + n_cells as f64)
+    1.5 * most_others(options) as f64 * (passes * sample + n_cells as f64)
         + walks as f64 * sample * (n_cells / Row::LEN) as f64
 }

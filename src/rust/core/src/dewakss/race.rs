@@ -12,6 +12,8 @@ use crate::{Progress, Result};
 
 /// Enough for a paired difference to be nearly Normal, and a whole number of walks.
 pub const FIRST_SAMPLE: usize = 128;
+/// How far trials are raced before their neighbours are dropped, where only one search fits in memory.
+const DEEP_SAMPLE: usize = 2048;
 /// In standard errors.
 const CLEARLY: f64 = 3.0;
 /// Running to the best ends here, should the error keep falling.
@@ -53,7 +55,13 @@ impl<'a> Race<'a> {
                 .iter()
                 .for_each(|&setting| steps.iter().for_each(|&steps| self.enter(setting, steps)));
             self.score(self.first_sample, progress.part(0.7 / by_pcs.len() as f64))?;
-            self.drop_losers(self.first_sample);
+            let mut sample = self.first_sample;
+            self.drop_losers(sample);
+            while self.candidates.holds_one_search() && sample < DEEP_SAMPLE.min(self.order.len()) {
+                sample = self.order.len().min(2 * sample);
+                self.score(sample, progress.uncounted())?;
+                self.drop_losers(sample);
+            }
         }
         self.finish(progress.part(0.3))
     }
@@ -82,7 +90,19 @@ impl<'a> Race<'a> {
             };
             improving.retain(|&setting| total(setting, steps) < total(setting, steps - 1));
         }
-        self.finish(progress)
+        // What rose on the sample may yet win on all cells, and then deserves another step.
+        let mut winner = self.finish(progress)?;
+        loop {
+            let Trial { setting, steps, .. } = self.trials[winner];
+            if steps == MAX_STEPS
+                || self.trials.iter().any(|trial| trial.setting == setting && trial.steps > steps)
+            {
+                return Ok(winner);
+            }
+            self.enter(setting, steps + 1);
+            self.score(self.first_sample, progress.uncounted())?;
+            winner = self.finish(progress.uncounted())?;
+        }
     }
 
     fn enter(&mut self, setting: usize, steps: usize) {
@@ -96,16 +116,18 @@ impl<'a> Race<'a> {
             if sample < n_cells {
                 let before = sample;
                 let is_alone = self.trials.iter().filter(|trial| trial.alive).count() == 1;
-                sample = if is_alone { n_cells } else { n_cells.min(2 * sample) };
+                // Each further round would have to search for neighbours again.
+                let is_last =
+                    is_alone || (self.candidates.holds_one_search() && sample >= DEEP_SAMPLE);
+                sample = if is_last { n_cells } else { n_cells.min(2 * sample) };
                 self.score(sample, progress.uncounted())?;
                 progress.advance((sample - before) as f64 / n_cells as f64)?;
                 continue;
             }
             // A trial that lost to an earlier leader may still look better than this one.
-            let doubtful: Vec<usize> = (0..self.trials.len())
-                .filter(|&trial| self.gap(trial, leader, self.trials[trial].errors.len()).0 < 0.0)
-                .collect();
-            if doubtful.iter().all(|&trial| self.trials[trial].errors.len() == n_cells) {
+            let doubtful: Vec<usize> =
+                (0..self.trials.len()).filter(|&trial| self.looks_better(trial, leader)).collect();
+            if doubtful.is_empty() {
                 return Ok(leader);
             }
             doubtful.into_iter().for_each(|trial| self.trials[trial].alive = true);
@@ -175,6 +197,13 @@ impl<'a> Race<'a> {
             self.trials.iter().filter(|trial| trial.alive).map(|trial| trial.setting).collect();
         self.candidates.keep_only(&kept);
         leader
+    }
+
+    /// On the cells that `trial` has seen. Totals are compared as [`Self::drop_losers`] compares them,
+    /// so that the two cannot disagree.
+    fn looks_better(&self, trial: usize, other: usize) -> bool {
+        let errors = &self.trials[trial].errors;
+        errors.iter().sum::<f64>() < self.trials[other].errors[..errors.len()].iter().sum()
     }
 
     /// The mean paired difference over the first `sample` cells, and its standard error.

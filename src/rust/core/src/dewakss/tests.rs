@@ -41,7 +41,8 @@ fn run(
     let (start, metric, search) = (Start::Values(None), Metric::Euclidean, Search::Exact);
     let options =
         Options { normalization, start, metric, search, settings, steps, exhaustive, seed };
-    fit(&matrix.counts(), &options, Monitor::default().progress()).unwrap()
+    // Odd seeds take the route of large inputs.
+    fit_holding(&matrix.counts(), &options, seed % 2 == 1, Monitor::default().progress()).unwrap()
 }
 
 #[test]
@@ -99,8 +100,11 @@ fn the_race_finds_the_exhaustive_minimum_with_less_work() {
     for seed in 0..5 {
         let raced = run(&matrix, &settings, Some(&[1]), false, seed);
         assert_near(raced.scores[raced.best].mse / all.scores[all.best].mse, 1.0, 1e-4);
+        // Holding one search at a time races further, on an input this small nearly to the end.
+        let share = if seed % 2 == 0 { 3 } else { 1 };
         assert!(
-            raced.scores.iter().map(|score| score.cells).sum::<usize>() < settings.len() * 1500 / 3
+            raced.scores.iter().map(|score| score.cells).sum::<usize>()
+                < settings.len() * 1500 / share
         );
         for (estimate, exact) in raced.scores.iter().zip(&all.scores) {
             assert!((estimate.mse - exact.mse).abs() <= 5.0 * estimate.se + 1e-5);

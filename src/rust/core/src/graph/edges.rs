@@ -33,8 +33,11 @@ pub struct Edges {
 impl Edges {
     pub fn new(neighbors: &Neighbors) -> Result<Self> {
         let (n_cells, per_cell) = (neighbors.n_cells(), neighbors.per_cell());
-        Error::unless(per_cell < ABSENT.into(), "k")?;
-        let (starts, incoming) = incoming(neighbors);
+        Error::unless(per_cell < ABSENT.into() && u32::try_from(n_cells * per_cell).is_ok(), "k")?;
+        // The lists' entries, by the cell that they point at.
+        let listed = (0..n_cells).flat_map(|cell| neighbors.of(cell)).zip(0u32..);
+        let (starts, incoming) =
+            counting_sort(listed.map(|(to, entry)| (to.cell as usize, entry)), n_cells);
         let row = |place: &mut Vec<u16>, cell: usize| {
             let own = (0..).zip(neighbors.of(cell));
             let mut edges: Vec<Edge> = own
@@ -46,10 +49,14 @@ impl Edges {
                 })
                 .collect();
             edges.iter().for_each(|edge| place[edge.other as usize] = edge.forward);
-            for edge in &incoming[starts[cell]..starts[cell + 1]] {
-                match place[edge.other as usize] {
-                    ABSENT => edges.push(*edge),
-                    forward => edges[usize::from(forward)].backward = edge.backward,
+            for entry in &incoming[starts[cell]..starts[cell + 1]] {
+                let (other, backward) = (entry / per_cell as u32, (entry % per_cell as u32) as u16);
+                match place[other as usize] {
+                    ABSENT => {
+                        let distance = neighbors.of(other as usize)[usize::from(backward)].distance;
+                        edges.push(Edge { other, distance, forward: ABSENT, backward });
+                    }
+                    forward => edges[usize::from(forward)].backward = backward,
                 }
             }
             neighbors.of(cell).iter().for_each(|other| place[other.cell as usize] = ABSENT);
@@ -74,29 +81,16 @@ impl Edges {
     }
 }
 
-/// The edges that point at each cell, and where each cell's begin.
-fn incoming(neighbors: &Neighbors) -> (Vec<usize>, Vec<Edge>) {
-    let from = |cell: usize| {
-        (0..).zip(neighbors.of(cell)).map(move |(backward, to)| {
-            (
-                to.cell as usize,
-                Edge { other: cell as u32, distance: to.distance, forward: ABSENT, backward },
-            )
-        })
-    };
-    counting_sort((0..neighbors.n_cells()).flat_map(from), neighbors.n_cells())
-}
-
 /// A stable sort by keys below `n_keys`, with the offset at which each key begins.
-fn counting_sort(
-    keyed: impl Iterator<Item = (usize, Edge)> + Clone,
+fn counting_sort<T: Copy + Default>(
+    keyed: impl Iterator<Item = (usize, T)> + Clone,
     n_keys: usize,
-) -> (Vec<usize>, Vec<Edge>) {
+) -> (Vec<usize>, Vec<T>) {
     // Each key's cursor sits one place up, and ends as the start of the next key.
     let mut starts = vec![0; n_keys + 2];
     keyed.clone().for_each(|(key, _)| starts[key + 2] += 1);
     (2..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
-    let mut sorted = vec![Edge::default(); starts[n_keys + 1]];
+    let mut sorted = vec![T::default(); starts[n_keys + 1]];
     keyed.for_each(|(key, edge)| {
         sorted[starts[key + 1]] = edge;
         starts[key + 1] += 1;

@@ -43,15 +43,14 @@ pub struct Kernel {
     pub symmetrize: bool,
 }
 
-fn from_rows(rows: Vec<Vec<(u32, f64)>>) -> Graph {
-    let (n_cells, entries) = (rows.len(), rows.iter().map(Vec::len).sum());
-    let (mut starts, mut columns) =
-        (vec![0], (Vec::with_capacity(entries), Vec::with_capacity(entries)));
+fn from_rows(rows: impl Iterator<Item = Result<Vec<(u32, f64)>>>) -> Result<Graph> {
+    let (mut starts, mut entries) = (vec![0], (Vec::new(), Vec::new()));
     for row in rows {
-        columns.extend(row);
-        starts.push(columns.0.len());
+        entries.extend(row?);
+        starts.push(entries.0.len());
     }
-    Graph::new((n_cells, n_cells), starts, columns.0, columns.1)
+    let n_cells = starts.len() - 1;
+    Ok(Graph::new((n_cells, n_cells), starts, entries.0, entries.1))
 }
 
 /// The transition matrix of non-negative affinities, each cell's in its own column: the diagonal is
@@ -66,5 +65,5 @@ pub fn from_affinities(affinities: &dyn Counts) -> Result<Graph> {
         Error::unless(total > 0.0 && total.is_finite(), "graph")?;
         Ok(others().map(|(other, weight)| (other as u32, weight / total)).collect())
     });
-    rows.collect::<Result<_>>().map(from_rows)
+    from_rows(rows)
 }

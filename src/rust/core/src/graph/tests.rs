@@ -110,7 +110,10 @@ fn clumps_and_outliers_keep_whole_rows() {
             graph.sum_axis(Axis(1)).iter().for_each(|&total| assert_near(total, 1.0, 1e-12));
             assert_eq!(graph.diag(), Array1::<f64>::zeros(60));
             // A cell keeps its edges to identical cells, at distance zero.
-            assert!((1..6).all(|other| graph[[0, other]] > 0.0 && (symmetrize || (graph[[0, other]] - 0.2).abs() < 1e-12)));
+            assert!((1..6).all(|other| graph[[0, other]] > 0.0
+                && (symmetrize
+                    || mode == Mode::Connectivities
+                    || (graph[[0, other]] - 0.2).abs() < 1e-12)));
         }
     }
 }

@@ -37,7 +37,7 @@ pub struct Scratch {
 const NO_EDGE: f64 = f64::INFINITY;
 /// Exponents are held to this, so that their differences are numbers.
 const LARGEST_EXPONENT: f64 = 1e300;
-/// Cells per task, between checks for an interrupt.
+/// Cells per task.
 const BLOCK_CELLS: usize = 256;
 
 impl Weights {
@@ -68,19 +68,20 @@ impl Weights {
         Ok(weights)
     }
 
-    fn for_cells<T: Send>(
+    fn for_cells(
         &self,
         edges: &Edges,
         progress: Progress<'_>,
-        work: impl Fn(usize, &[Edge], &mut Scratch) -> T + Sync,
-    ) -> Result<Vec<T>> {
-        progress.check()?;
-        let cells = (0..edges.n_cells()).into_par_iter().with_min_len(BLOCK_CELLS);
-        Ok(cells
-            .map_init(Scratch::default, |scratch, cell| {
-                work(cell, edges.of(cell, self.kernel.others), scratch)
-            })
-            .collect())
+        work: impl Fn(usize, &[Edge], &mut Scratch) -> CellTerms + Sync,
+    ) -> Result<Vec<CellTerms>> {
+        let of_cell = |scratch: &mut Scratch, cell| {
+            progress.check().map(|()| work(cell, edges.of(cell, self.kernel.others), scratch))
+        };
+        (0..edges.n_cells())
+            .into_par_iter()
+            .with_min_len(BLOCK_CELLS)
+            .map_init(Scratch::default, of_cell)
+            .collect()
     }
 
     fn normalized(&self, cell: usize, edges: &[Edge], scratch: &mut Scratch) -> CellTerms {
@@ -156,16 +157,19 @@ impl Weights {
     }
 
     pub fn graph(&self, edges: &Edges, progress: Progress<'_>) -> Result<Graph> {
-        let rows = self.for_cells(edges, progress, |cell, own, scratch| {
-            let weights = own
-                .iter()
-                .map(|edge| edge.other)
-                .zip(self.row(edges, cell, scratch).iter().copied());
+        let row = |scratch: &mut Scratch, cell: usize| {
+            let others = edges.of(cell, self.kernel.others).iter().map(|edge| edge.other);
+            let weights = others.zip(self.row(edges, cell, scratch).iter().copied());
             let mut row: Vec<(u32, f64)> = weights.filter(|&(_, weight)| weight > 0.0).collect();
             row.sort_unstable_by_key(|&(other, _)| other);
-            row
-        })?;
-        Ok(super::from_rows(rows))
+            progress.check().map(|()| row)
+        };
+        // A few rows at a time, so that the graph is never held twice.
+        let cells: Vec<usize> = (0..edges.n_cells()).collect();
+        let batch = |cells: &[usize]| {
+            cells.par_iter().copied().map_init(Scratch::default, row).collect::<Vec<_>>()
+        };
+        super::from_rows(cells.chunks(8 * BLOCK_CELLS).flat_map(batch))
     }
 }
 

@@ -42,8 +42,8 @@ pub fn search(points: &Points, nearest: &mut [Neighbor], progress: Progress<'_>)
                 index.search(points.get(cell), per_cell + 1, (2 * per_cell).max(BUILD_BREADTH));
             let mut candidates: Vec<u32> = found.iter().map(|other| other.d_id as u32).collect();
             // hnsw_rs drops long links first, so clusters can become islands. A search that ends on the
-        // wrong one does not find even the cell itself.
-        if found.len() <= per_cell || found[0].distance > 0.0 {
+            // wrong one does not find even the cell itself.
+            if found.len() <= per_cell || found[0].distance > 0.0 {
                 candidates = (0..n_cells as u32).collect();
             }
             points.keep_nearest(cell, &candidates, keys, nearest);

@@ -5,7 +5,7 @@ mod hnsw;
 #[cfg(test)]
 mod tests;
 
-use ndarray::{ArrayView2, Axis};
+use ndarray::{ArrayView2, Axis, CowArray};
 
 use crate::{Error, Progress, Result};
 
@@ -96,7 +96,7 @@ struct Points {
 
 impl Points {
     fn new(embedding: ArrayView2<'_, f64>, metric: Metric) -> Self {
-        let mut points = embedding.as_standard_layout().into_owned();
+        let mut points = CowArray::from(embedding);
         if matches!(metric, Metric::Cosine | Metric::Correlation) {
             for mut point in points.rows_mut() {
                 point -=

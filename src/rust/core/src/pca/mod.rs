@@ -74,12 +74,15 @@ pub fn pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result
         found.loadings.push(panel);
     }
     found.scores = found.project(matrix, &matrix.means, progress)?;
-    found.variances = found
-        .scores
-        .columns()
-        .into_iter()
-        .map(|scores| scores.dot(&scores) / (n_cells - 1) as f64)
-        .collect();
+    // The scores show a component's size more sharply than its eigenvalue does.
+    for (mut scores, variance) in found.scores.columns_mut().into_iter().zip(&mut found.variances) {
+        let squares = scores.dot(&scores);
+        if squares > least {
+            *variance = squares / (n_cells - 1) as f64;
+        } else {
+            scores.fill(0.0);
+        }
+    }
     Ok(found)
 }
 

@@ -15,8 +15,11 @@ const MAX_INVERTED_ODDS: f64 = 4096.0;
 const NEGLIGIBLE: f64 = 1e-200;
 const FIRST_ROUND: usize = 4;
 const LONGEST_ROUND: usize = 64;
-/// Walks per batch: their state stays in the first-level cache.
-const BATCH: usize = 512;
+/// Walks per batch: their state stays in the first-level cache. At 512 the arrays would be 4 kB
+/// apart, and compete for the same places in it.
+const BATCH: usize = 504;
+/// Uniform values are hashed this many ahead, so that the choice of walks never waits for a hash.
+const AHEAD: usize = 64;
 
 /// A sampler and its scratch space.
 pub struct NegativeBinomials {
@@ -57,24 +60,29 @@ impl NegativeBinomials {
         key: Key,
         index: &[usize],
     ) {
-        let mut walks = 0;
-        for (slot, ((&shape, &odds), &index)) in shape.iter().zip(odds).zip(index).enumerate() {
-            let (mean, key) = (shape * odds, key.at(index));
-            if mean <= MAX_INVERTED_MEAN && odds <= MAX_INVERTED_ODDS {
-                // P(0) >= 1 - mean, so many draws are known to be zero without a logarithm.
-                let uniform = key.uniform();
-                self.slot[walks] = slot;
-                self.shape[walks] = shape;
-                self.ratio[walks] = odds;
-                self.left[walks] = uniform;
-                walks += usize::from(uniform >= 1.0 - mean);
-                if walks == BATCH {
-                    walk(self, std::mem::take(&mut walks), values);
+        let (mut walks, mut uniforms) = (0, [0.0; AHEAD]);
+        for (first, index) in (0..).step_by(AHEAD).zip(index.chunks(AHEAD)) {
+            uniforms
+                .iter_mut()
+                .zip(index)
+                .for_each(|(uniform, &index)| *uniform = key.at(index).uniform());
+            let laws = shape[first..].iter().zip(&odds[first..]);
+            for (at, ((&shape, &odds), &uniform)) in laws.zip(&uniforms[..index.len()]).enumerate()
+            {
+                let mean = shape * odds;
+                if mean <= MAX_INVERTED_MEAN && odds <= MAX_INVERTED_ODDS {
+                    (self.slot[walks], self.shape[walks]) = (first + at, shape);
+                    (self.ratio[walks], self.left[walks]) = (odds, uniform);
+                    // P(0) >= 1 - mean, so many draws are known to be zero without a logarithm.
+                    walks += usize::from(uniform >= 1.0 - mean);
+                } else {
+                    let mut stream = key.at(index[at]).stream();
+                    let rate = stream.gamma(shape, odds);
+                    values[first + at] += stream.poisson(rate);
                 }
-            } else {
-                let mut stream = key.stream();
-                let rate = stream.gamma(shape, odds);
-                values[slot] += stream.poisson(rate);
+            }
+            if walks + AHEAD > BATCH {
+                walk(self, std::mem::take(&mut walks), values);
             }
         }
         walk(self, walks, values);
@@ -116,10 +124,8 @@ fn walk_with<S: Simd>(simd: S, state: &mut NegativeBinomials, walks: usize, valu
         for i in 0..walks.min(BATCH) {
             values[slot[i]] += steps[i];
             let unfinished = left[i] >= 0.0;
-            // `kept <= i`; the remainder only spares the bounds checks.
-            let to = kept % BATCH;
-            (slot[to], shape[to], ratio[to]) = (slot[i], shape[i], ratio[i]);
-            (mass[to], left[to]) = (mass[i], left[i]);
+            (slot[kept], shape[kept], ratio[kept]) = (slot[i], shape[i], ratio[i]);
+            (mass[kept], left[kept]) = (mass[i], left[i]);
             kept += usize::from(unfinished);
         }
         (walks, first, round) = (kept, first + round, (2 * round).min(LONGEST_ROUND));
