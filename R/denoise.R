@@ -8,27 +8,28 @@
 #' Seurat 5's `VlnPlot()` needs `layer = "data"` if the default assay was never normalised.
 #'
 #' @section Scales:
-#' | `scale` | Meaning |
-#' |---|---|
-#' | `"counts"` | Expected counts at the cell's own depth. They are not rescaled to sum to that depth. |
-#' | `"log"` | `"counts"`, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with `sizeFactors(x)` as they are if present, or else depth over mean depth. |
-#' | `"molecules"` | The true number of transcripts. Its overall size rests on the assumed capture; see [fitPosterior()]. |
-#' | `"input"` | For DEWAKSS, the values that were smoothed: Freeman-Tukey values or, with `transform = "none"`, the input's own. That is then the only scale. |
+#' * `"counts"`: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
+#' * `"log"`: `"counts"`, log-normalised. For Seurat that is ln(1 + 10,000 counts / depth). Otherwise it is
+#'   log2(1 + counts / size factor), with `sizeFactors(x)` as they are if present, or else depth over mean depth.
+#' * `"molecules"`: the true number of transcripts. Its overall size rests on the assumed capture; see [fitPosterior()].
+#' * `"input"`: for DEWAKSS, the values that were smoothed. Those are Freeman-Tukey values or, with
+#'   `transform = "none"`, the input's own, and then there is no other scale.
 #'
-#' DEWAKSS gives only means, and no molecules. A mode needs `"molecules"`, and a variance refuses `"log"`. A draw on `"counts"` or `"log"` is a draw of the expected
-#' count, so it is not a whole number.
+#' DEWAKSS gives only means, and no molecules. A mode needs `"molecules"`, and a variance refuses `"log"`. A draw on
+#' `"counts"` or `"log"` is a draw of the expected count, so it is not a whole number.
 #'
 #' @section Reusing a fit:
 #' A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 #' matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
-#' whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
-#' then subset.
+#' whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A
+#' DEWAKSS fit applies only to its own counts: denoise, then subset.
 #'
 #' @inheritParams limpid-arguments
-#' @param method `"posterior"` (see [fitPosterior()]) or `"dewakss"` (see [fitDewakss()]), fitted afresh with `...`; or a fit.
+#' @param method `"posterior"` (see [fitPosterior()]) or `"dewakss"` (see [fitDewakss()]), fitted afresh with `...`;
+#'   or a fit.
 #' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models.
-#' @param scale `"log"`, `"counts"` or `"molecules"`. By default `"log"` for means, and `"molecules"` otherwise.
+#' @param scale One of the scales below. By default `"log"` for means, and `"molecules"` otherwise.
 #' @param genes The genes to return; all by default. This never changes a value.
 #' @param output `"dense"`, `"lazy"` (see [limpid-lazy]), or `"auto"`: dense up to 500 MB, and lazy above. Seurat 4
 #'   cannot hold a lazy assay, so there `"auto"` is dense. Dense output is refused above `getOption("limpid.maxDense")`.

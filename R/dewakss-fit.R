@@ -27,7 +27,8 @@
 #' creates correlation between genes; [varianceSpectrum()] shows whether it went too far.
 #'
 #' @inheritParams limpid-arguments
-#' @param pcs Numbers of PCs, or of leading columns of `dimred`, up to 1,000. By default ten from 10 to 200, evenly spaced in log.
+#' @param pcs Numbers of PCs, or of leading columns of `dimred`, up to 1,000. By default ten from 10 to 200, evenly
+#'   spaced in log.
 #' @param k Numbers of neighbours, **counting the cell itself**, up to 10,000. By default ten from 5 to 200. On small
 #'   inputs both defaults shrink. A search takes about 40 bytes for each cell and neighbour, and is refused above
 #'   `getOption("limpid.maxDense")`.

@@ -70,8 +70,8 @@
 #' A lazy result is a `DelayedMatrix` that holds the sparse counts and the fitted parameters, and computes whichever
 #' values are read. It equals the dense result bit for bit, draws included, and takes almost no memory of its own.
 #'
-#' * Subsetting, `rowMeans()`, `%*%`, scater's and scran's functions and Seurat 5's plots work on it, and plots read only
-#'   their genes. For functions that need a plain matrix, such as `cor()`, use `as.matrix(values[genes, ])`.
+#' * Subsetting, `rowMeans()`, `%*%`, scater's and scran's functions and Seurat 5's plots work on it, and plots read
+#'   only their genes. For functions that need a plain matrix, such as `cor()`, use `as.matrix(values[genes, ])`.
 #' * It survives [saveRDS()], but the file then holds the counts twice, and **a subset still carries the counts of all
 #'   cells**. Reading the file needs limpid. Before sharing a subset, replace the assay with `as.matrix()` of it.
 #' * Reads use `getOption("limpid.threads")`, or else all cores.

@@ -21,8 +21,8 @@
 #'   into cells that lack them, so by default each gene has its own, under a prior that is learned across genes.
 #' @param inference `"map"`, the joint mode.
 #' @param capture For models that have one. `"anchor"`: log-normal around the cell's depth over `totalMolecules`.
-#'   `"flat"`: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells, or
-#'   per cell.
+#'   `"flat"`: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells,
+#'   or per cell.
 #' @param totalMolecules The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
 #'   3,000 in *E. coli*.
 #' @param keepEmpty Fit genes without a count too, as SCRIBE does; their prior then gives them a few molecules. By
@@ -105,7 +105,7 @@ fitPosterior <- function(
   each <- function(field) unlist(lapply(fits, `[[`, field), use.names = FALSE)
   if (!all(each("converged"))) {
     .warn(
-      "The posterior fit stopped before it converged. Check that `x` holds raw UMI counts, or try a model without gates."
+      "The posterior fit stopped before it converged. Check that `x` holds UMI counts, or try a model without gates."
     )
   }
   .newFit(

@@ -27,12 +27,13 @@ denoise(
 \arguments{
 \item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
 
-\item{method}{\code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}) or \code{"dewakss"} (see \code{\link[=fitDewakss]{fitDewakss()}}), fitted afresh with \code{...}; or a fit.}
+\item{method}{\code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}) or \code{"dewakss"} (see \code{\link[=fitDewakss]{fitDewakss()}}), fitted afresh with \code{...};
+or a fit.}
 
 \item{summary}{What to report of each value's posterior: \code{"mean"}, \code{"mode"}, \code{"sample"} (one draw) or \code{"variance"}.
 With a pair such as \code{c("mean", "sample")}, the second applies to the zeros of gated models.}
 
-\item{scale}{\code{"log"}, \code{"counts"} or \code{"molecules"}. By default \code{"log"} for means, and \code{"molecules"} otherwise.}
+\item{scale}{One of the scales below. By default \code{"log"} for means, and \code{"molecules"} otherwise.}
 
 \item{genes}{The genes to return; all by default. This never changes a value.}
 
@@ -83,25 +84,26 @@ groups belong on the raw counts}. Means are never zero, so Seurat's \code{DotPlo
 Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if the default assay was never normalised.
 }
 \section{Scales}{
-\tabular{ll}{
-   \code{scale} \tab Meaning \cr
-   \code{"counts"} \tab Expected counts at the cell's own depth. They are not rescaled to sum to that depth. \cr
-   \code{"log"} \tab \code{"counts"}, log-normalised. Seurat: ln(1 + 10,000 counts / depth). Otherwise log2(1 + counts / size factor), with \code{sizeFactors(x)} as they are if present, or else depth over mean depth. \cr
-   \code{"molecules"} \tab The true number of transcripts. Its overall size rests on the assumed capture; see \code{\link[=fitPosterior]{fitPosterior()}}. \cr
-   \code{"input"} \tab For DEWAKSS, the values that were smoothed: Freeman-Tukey values or, with \code{transform = "none"}, the input's own. That is then the only scale. \cr
+
+\itemize{
+\item \code{"counts"}: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
+\item \code{"log"}: \code{"counts"}, log-normalised. For Seurat that is ln(1 + 10,000 counts / depth). Otherwise it is
+log2(1 + counts / size factor), with \code{sizeFactors(x)} as they are if present, or else depth over mean depth.
+\item \code{"molecules"}: the true number of transcripts. Its overall size rests on the assumed capture; see \code{\link[=fitPosterior]{fitPosterior()}}.
+\item \code{"input"}: for DEWAKSS, the values that were smoothed. Those are Freeman-Tukey values or, with
+\code{transform = "none"}, the input's own, and then there is no other scale.
 }
 
-
-DEWAKSS gives only means, and no molecules. A mode needs \code{"molecules"}, and a variance refuses \code{"log"}. A draw on \code{"counts"} or \code{"log"} is a draw of the expected
-count, so it is not a whole number.
+DEWAKSS gives only means, and no molecules. A mode needs \code{"molecules"}, and a variance refuses \code{"log"}. A draw on
+\code{"counts"} or \code{"log"} is a draw of the expected count, so it is not a whole number.
 }
 
 \section{Reusing a fit}{
 
 A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
-whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A DEWAKSS fit applies only to its own counts: denoise,
-then subset.
+whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A
+DEWAKSS fit applies only to its own counts: denoise, then subset.
 }
 
 \examples{

@@ -33,7 +33,8 @@ fitDewakss(
 \arguments{
 \item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
 
-\item{pcs}{Numbers of PCs, or of leading columns of \code{dimred}, up to 1,000. By default ten from 10 to 200, evenly spaced in log.}
+\item{pcs}{Numbers of PCs, or of leading columns of \code{dimred}, up to 1,000. By default ten from 10 to 200, evenly
+spaced in log.}
 
 \item{k}{Numbers of neighbours, \strong{counting the cell itself}, up to 10,000. By default ten from 5 to 200. On small
 inputs both defaults shrink. A search takes about 40 bytes for each cell and neighbour, and is refused above

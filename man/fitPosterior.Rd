@@ -35,8 +35,8 @@ into cells that lack them, so by default each gene has its own, under a prior th
 \item{inference}{\code{"map"}, the joint mode.}
 
 \item{capture}{For models that have one. \code{"anchor"}: log-normal around the cell's depth over \code{totalMolecules}.
-\code{"flat"}: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells, or
-per cell.}
+\code{"flat"}: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells,
+or per cell.}
 
 \item{totalMolecules}{The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
 3,000 in \emph{E. coli}.}

@@ -43,9 +43,9 @@ Genes are rows and cells are columns. A \code{dgCMatrix} is read in place; any o
 table is first converted to one. Counts must be finite, from 0 to 2^32, with at most 2^31 - 1 non-zeros.
 
 Where a method needs whole counts, fractional ones (from ambient correction, say) are rounded up or down at random,
-with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that look normalised or logged
-are refused. Genes without a count are kept; cells without a count are refused wherever their depth
-is needed.
+with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that
+look normalised or logged are refused. Genes without a count are kept; cells without a count are refused wherever
+their depth is needed.
 }
 
 \section{Options}{

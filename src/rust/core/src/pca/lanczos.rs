@@ -50,15 +50,15 @@ pub fn largest_eigenpairs(
     // Eigenvalues in the noise lie close together, and need about this many vectors to part.
     let expected = (4 * wanted + 256).min(size);
     let mut next_check = expected;
-    let mut panel = start;
+    let (mut panel, mut small) = (start, Vec::new());
     loop {
         let first = basis.len();
-        basis.append(&mut panel);
+        basis.append(&mut panel, small);
         panel = apply(&panel)?;
         // In exact arithmetic only the last two blocks overlap the product.
         let near = first.saturating_sub(Row::LEN);
         let large = basis.remove_from(&mut panel, near);
-        let small = basis.remove_from(&mut panel, 0);
+        small = basis.remove_from(&mut panel, 0);
         projected.extend((0..basis.len() - first).map(|lane| {
             let entry = |row: usize| {
                 row.checked_sub(near).map_or(0.0, |at| f64::from(large[at].0[lane]))
@@ -158,19 +158,19 @@ impl Basis {
         coefficients
     }
 
-    /// Makes `panel` orthonormal and adds as many of its columns as the space has room for. It must
-    /// already be orthogonal to the basis, up to rounding.
-    fn append(&mut self, panel: &mut [Row]) {
+    /// Makes `panel` orthonormal and adds as many of its columns as the space has room for. The
+    /// basis must just have been projected out of it, which took away `removed`.
+    fn append(&mut self, panel: &mut [Row], mut removed: Vec<Row>) {
         /// Normalising what is left of a column magnifies its rounding errors; beyond this, too much.
         const WELL_CONDITIONED: f64 = 0.05;
         let width = Row::LEN.min(self.size - self.len());
         for attempt in 1.. {
             let spare = || random_panel(self.size, self.len() * 100 + attempt);
-            if orthonormalize(panel, width, spare) > WELL_CONDITIONED || attempt == 8 {
+            if orthonormalize(panel, &removed, width, spare) > WELL_CONDITIONED || attempt == 8 {
                 break;
             }
             self.remove_from(panel, 0);
-            self.remove_from(panel, 0);
+            removed = self.remove_from(panel, 0);
         }
         self.vectors.extend((0..width).flat_map(|lane| panel.iter().map(move |row| row.0[lane])));
     }
@@ -192,8 +192,14 @@ impl Basis {
 }
 
 /// Cholesky QR of the first `width` columns, in double precision; the others become zero. Returns the
-/// smallest share of a column's length that was its own. A column with none is taken from `spare`.
-fn orthonormalize(panel: &mut [Row], width: usize, spare: impl Fn() -> Vec<Row>) -> f64 {
+/// smallest share of a column's length that was its own, counting what the last projection
+/// `removed`. A column with none is taken from `spare`.
+fn orthonormalize(
+    panel: &mut [Row],
+    removed: &[Row],
+    width: usize,
+    spare: impl Fn() -> Vec<Row>,
+) -> f64 {
     let overlaps = overlaps_of(panel);
     // Row j holds the combination of old columns that makes the new column j.
     let mut recipe = [[0.0; Row::LEN]; Row::LEN];
@@ -209,8 +215,10 @@ fn orthonormalize(panel: &mut [Row], width: usize, spare: impl Fn() -> Vec<Row>)
             own.iter_mut().zip(earlier).for_each(|(own, earlier)| *own -= shared * earlier);
             square -= shared * shared;
         }
-        if square > 1e-10 * overlaps[column][column] && square > 1e-60 {
-            least_share = f64::min(least_share, (square / overlaps[column][column]).sqrt());
+        let lost_square: f64 = removed.iter().map(|row| f64::from(row.0[column]).powi(2)).sum();
+        let share = (square / (overlaps[column][column] + lost_square)).sqrt();
+        if share > 1e-5 && square > 1e-60 {
+            least_share = f64::min(least_share, share);
             recipe[column] = own.map(|x| x / square.sqrt());
         } else {
             least_share = 0.0;

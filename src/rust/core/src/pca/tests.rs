@@ -41,15 +41,17 @@ fn scores_agree_with_a_dense_svd_at_any_shape() {
 
 #[test]
 fn repeated_cells_give_equal_scores_and_a_low_rank() {
-    let kinds = Matrix::random(500, 4, 2);
-    for (distinct, n_cells) in [(1, 100), (4, 100), (4, 800)] {
+    let kinds = Matrix::random(500, 20, 2);
+    for (distinct, n_cells) in
+        [(1, 100), (2, 100), (4, 100), (4, 400), (4, 800), (20, 300), (20, 900)]
+    {
         let found =
             run(&Matrix::from_fn(500, n_cells, |gene, cell| kinds.get(gene, cell % distinct)), 30);
         assert_eq!(
             found.variances.iter().filter(|&&variance| variance > 0.0).count(),
             distinct - 1
         );
-        assert_eq!(found.scores.row(1), found.scores.row(97));
+        assert_eq!(found.scores.row(1), found.scores.row(81));
         let apart = &found.scores.row(0) - &found.scores.row(1);
         let expected =
             (0..500).map(|gene| (kinds.get(gene, 0) - kinds.get(gene, 1 % distinct)).powi(2)).sum();
