@@ -25,6 +25,9 @@
 
 .isSeurat5 <- function() package_version(getNamespaceVersion("SeuratObject")) >= "5.0.0"
 
+# R CMD check objects to `::` on a function that SeuratObject 4 lacks.
+.fromSeurat5 <- function(name) getExportedValue("SeuratObject", name)
+
 .muffling <- function(pattern, expression) {
   withCallingHandlers(expression, warning = function(warning) {
     if (grepl(pattern, conditionMessage(warning))) invokeRestart("muffleWarning")
@@ -111,7 +114,7 @@
     part <- list(counts = counts, genes = rownames(counts), cells = colnames(counts))
     return(if (length(counts) > 0) list(part))
   }
-  layers <- SeuratObject::Layers(assay)
+  layers <- .fromSeurat5("Layers")(assay)
   wanted <- if (layer %in% layers) layer else layers[startsWith(layers, paste0(layer, "."))]
   lapply(wanted, function(name) {
     list(
@@ -215,7 +218,7 @@
 # Seurat's setters would make dense values sparse, or copy them. So they take the place of an empty layer.
 .newAssay5 <- function(values, isDraw) {
   empty <- .emptySparse(dim(values), dimnames(values))
-  assay <- SeuratObject::CreateAssay5Object(counts = if (isDraw) .asSparse(values), data = empty)
+  assay <- .fromSeurat5("CreateAssay5Object")(counts = if (isDraw) .asSparse(values), data = empty)
   methods::slot(assay, "layers")[["data"]] <- values
   assay
 }

@@ -1,17 +1,18 @@
 # The container adapter: all that limpid knows about matrices, SingleCellExperiment and Seurat.
 #
-# An adapter is a list of functions:
-#   read(x, assay, layer, session)  list(counts, genes, cells, cellColumns, totalsCode, source, prefix, ...), where
-#                                   `prefix` starts the default names of results that do not come from the RNA
-#   logScale(input)                 list(logBase, sizeFactors): how the container log-normalises
-#   embeddings(x), graphs(x)        named functions that each fetch one embedding, or one graph or neighbour list
-#   asGraph(x, graph)               a sparse matrix in the form in which the container stores graphs
-#   resultLayer                     the `layer` that holds a result
-#   holdsLazy()                     whether a result may be a DelayedMatrix
-#   namesInUse(x)                   the names that a result cannot take without replacing something
-#   checkTarget(x, input, name, rows)   fails if the result could not be written
-#   write(x, input, name, values, rows, record, session)
-#   getState(x, key), setState(x, key, value)   named lists that limpid keeps in the object
+# An adapter is a list with these entries.
+#   read         the counts, with their genes, cells and cellColumns, their source assay, and for input that is not the
+#                RNA, the prefix of its results' default names
+#   logScale     how the container log-normalises: a logBase, and sizeFactors
+#   embeddings   a function to fetch each embedding, by name
+#   graphs       the same for graphs and neighbour lists
+#   asGraph      a sparse matrix, in the form in which the container stores graphs
+#   resultLayer  the layer that holds a result
+#   holdsLazy    whether a result may be a DelayedMatrix
+#   namesInUse   the names that a result cannot take without replacing something
+#   checkTarget  fails if the result could not be written
+#   write        adds the result
+#   getState and setState keep limpid's own named lists in the object
 
 .adapterFor <- function(x) {
   # Asked by name, since is() would load the packages.

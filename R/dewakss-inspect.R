@@ -7,7 +7,7 @@
 #'
 #' @param object,x A fit. `getGraph()` also takes a container that holds one.
 #' @param from The name of the fit in a container; see [getFit()].
-#' @param row.names,optional,... Unused.
+#' @param ... Unused.
 #' @return `as.data.frame()` gives a row for each setting tried: `block` (if any), `pcs`, `k`, `mode`, `decay`, `steps`,
 #'   `mse`, `se`, `cells` (how many were scored), `sampled` (not all were) and `best`. In a sampled row, `mse` is the
 #'   best MSE plus the paired difference from it on those cells, and `se` is the standard error of that difference.
@@ -29,10 +29,7 @@ NULL
 
 #' @rdname limpidDewakss
 #' @export
-as.data.frame.limpidDewakss <- function(x, row.names = NULL, optional = FALSE, ...) {
-  # nolint: object_name_linter.
-  .checkFit(x)$scores
-}
+as.data.frame.limpidDewakss <- function(x, ...) .checkFit(x)$scores
 
 #' @rdname limpidDewakss
 #' @export

@@ -9,7 +9,7 @@
 \alias{plot.limpidDewakss}
 \title{Inspect a DEWAKSS fit}
 \usage{
-\method{as.data.frame}{limpidDewakss}(x, row.names = NULL, optional = FALSE, ...)
+\method{as.data.frame}{limpidDewakss}(x, ...)
 
 \method{coef}{limpidDewakss}(object, ...)
 
@@ -20,7 +20,7 @@ getGraph(x, from = NULL)
 \method{plot}{limpidDewakss}(x, ...)
 }
 \arguments{
-\item{row.names, optional, ...}{Unused.}
+\item{...}{Unused.}
 
 \item{object, x}{A fit. \code{getGraph()} also takes a container that holds one.}
 

@@ -74,7 +74,7 @@ test_that("the input assay is never guessed, and antibodies do not replace the R
   expectRefusal(denoise(sce, "posterior"), "no assay \"counts\" (it has: \"X\")")
   expectRefusal(denoise(sce, "posterior", layer = "X"), "`layer` is for Seurat")
   sce <- linear(sce, assay = "X")
-  SingleCellExperiment::altExp(sce, "ADT") <- smallCells(2L)[1:30, ]
+  SingleCellExperiment::altExps(sce) <- list(ADT = smallCells(2L)[1:30, ])
   both <- linear(sce, assay = "ADT")
   expect_identical(assayOf(both), linear(smallCounts()))
   expect_identical(
