@@ -9,10 +9,6 @@ benchDewakssSearch <- function() {
     search <- function(input) fitDewakss(input$counts, input$pcs, input$k, seed = 1L, verbose = FALSE)
     reportRatio(job, set, peer, measure(input, search, function(fit, input) coef(fit)$mse, repeats = 3L), target, 6L)
   }
-  for (set in dewakssSets) {
-    input <- list(counts = readSet(set, leastCells = 10L), pcs = seq(5L, 105L, 10L), k = seq(15L, 105L, 10L))
-    compare("scself, 11 x 10 grid", set, measurePython("scself", input$counts, pcs = input$pcs, k = input$k), input, 20)
-  }
   counts <- readSet("pbmc_facs", leastCells = 10L)
   compare(
     "dewakss, default grid",
@@ -21,6 +17,10 @@ benchDewakssSearch <- function() {
     list(counts = counts),
     100
   )
+  for (set in dewakssSets) {
+    input <- list(counts = readSet(set, leastCells = 10L), pcs = seq(5L, 105L, 10L), k = seq(15L, 105L, 10L))
+    compare("scself, 11 x 10 grid", set, measurePython("scself", input$counts, pcs = input$pcs, k = input$k), input, 20)
+  }
 }
 
 benchDewakssMagic <- function() {
