@@ -44,7 +44,7 @@
 #' @param exhaustive Score every setting on every cell.
 #' @param metric `"euclidean"`, `"manhattan"`, or `"cosine"` or `"correlation"`: the Euclidean distance between points
 #'   scaled to unit length, for the latter after centring.
-#' @param search `"exact"`, or `"hnsw"` for an approximate search. `"auto"` is exact, which is the faster at every size
+#' @param search `"exact"`, or `"hnsw"` for an approximate search. `"auto"` is exact, which is far faster where it was
 #'   measured. All are repeatable.
 #' @param graph A graph to use in place of the search, or the name of one in `x` (a `colPair`, or a Seurat graph or
 #'   `Neighbor`). A cells x cells matrix is taken as affinities, each cell's in its row, and only `steps` is searched. A

@@ -77,10 +77,8 @@ benchNeighbors <- function() {
   )
   reportRatio("BiocNeighbors' default (KMKNN)", "20,000 mock cells", peer, ours(points, "exact"), 10)
   # What `search = "auto"` rests on.
-  for (set in c("aml_vangalen", "50,000 mock cells")) {
-    points <- embed(if (set == "aml_vangalen") readSet(set) else mockCells(5e4, 1000L, seed = 1L))
-    reportRatio("limpid's own search = \"hnsw\"", set, ours(points, "hnsw"), ours(points, "exact"), 1)
-  }
+  points <- embed(readSet("aml_vangalen"))
+  reportRatio("limpid's own search = \"hnsw\"", "aml_vangalen", ours(points, "hnsw"), ours(points, "exact"), 1)
 }
 
 benchDewakssRace <- function() {

@@ -1,6 +1,6 @@
 //! The graphs of a grid: built when they are first scored, and dropped when they lose.
 
-use ndarray::{ArrayView2, s};
+use ndarray::{Array2, s};
 use rayon::prelude::*;
 
 use super::Setting;
@@ -12,7 +12,7 @@ use crate::{Progress, Result};
 
 pub enum Source<'a> {
     /// Cells x dimensions; a setting uses its first `pcs` columns.
-    Embedding(ArrayView2<'a, f64>, Metric, Search),
+    Embedding(Array2<f32>, Metric, Search),
     Neighbors(&'a Neighbors),
     /// Serves as it is, for one setting whose fields mean nothing.
     Graph(&'a Graph),
@@ -94,7 +94,7 @@ impl<'a> Candidates<'a> {
                 self.edges.clear();
             }
             let edges = match self.source {
-                Source::Embedding(points, metric, search) => {
+                Source::Embedding(ref points, metric, search) => {
                     let others = self
                         .settings
                         .iter()

@@ -124,13 +124,18 @@ fn fit_holding(
         )?)?);
     }
     let matrix = pack(&genes)?;
+    let mut variances = Vec::new();
     let source = match start {
         Start::Values(_) => {
-            let found = components.take().map_or_else(|| embed(&matrix), Ok)?;
-            Source::Embedding(components.insert(found).scores.view(), metric, search)
+            let found = components.map_or_else(|| embed(&matrix), Ok)?;
+            variances = found.variances;
+            Source::Embedding(found.scores.mapv(|score| score as f32), metric, search)
         }
         Start::Embedding(points) if points.nrows() == n_cells && pcs <= points.ncols() => {
-            Source::Embedding(points.reborrow(), metric, search)
+            // Moved near zero first, so that single precision keeps its differences. Angles need the origin.
+            let offset =
+                &points.row(0) * f64::from(matches!(metric, Metric::Euclidean | Metric::Manhattan));
+            Source::Embedding((&points - &offset).mapv(|x| x as f32), metric, search)
         }
         Start::Neighbors(neighbors) if neighbors.n_cells() == n_cells => {
             Source::Neighbors(neighbors)
@@ -163,14 +168,7 @@ fn fit_holding(
     let powers = (scores[best].steps > 1)
         .then(|| power_coefficients(&graph, scores[best].steps, progress.uncounted()))
         .transpose()?;
-    Ok(Fit {
-        scores,
-        best,
-        graph,
-        powers,
-        cell_errors,
-        variances: components.map(|found| found.variances).unwrap_or_default(),
-    })
+    Ok(Fit { scores, best, graph, powers, cell_errors, variances })
 }
 
 /// Roughly how many sparse rows the search would add up to score its cells directly.

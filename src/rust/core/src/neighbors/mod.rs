@@ -5,7 +5,7 @@ mod hnsw;
 #[cfg(test)]
 mod tests;
 
-use ndarray::{ArrayView2, Axis, CowArray};
+use ndarray::{Array1, ArrayView1, ArrayView2};
 
 use crate::{Error, Progress, Result};
 
@@ -67,8 +67,8 @@ impl Neighbors {
 }
 
 /// The `per_cell` nearest other rows of each row of `embedding`. Ties go to the earlier cell.
-pub fn find_neighbors(
-    embedding: ArrayView2<'_, f64>,
+pub fn find_neighbors<T: Copy + Into<f64>>(
+    embedding: ArrayView2<'_, T>,
     per_cell: usize,
     metric: Metric,
     search: Search,
@@ -95,24 +95,24 @@ struct Points {
 }
 
 impl Points {
-    fn new(embedding: ArrayView2<'_, f64>, metric: Metric) -> Self {
-        let mut points = CowArray::from(embedding);
-        if matches!(metric, Metric::Cosine | Metric::Correlation) {
-            for mut point in points.rows_mut() {
+    fn new<T: Copy + Into<f64>>(embedding: ArrayView2<'_, T>, metric: Metric) -> Self {
+        let prepare = |point: ArrayView1<'_, T>| {
+            let mut point: Array1<f64> = point.mapv(T::into);
+            if matches!(metric, Metric::Cosine | Metric::Correlation) {
                 point -=
                     if metric == Metric::Correlation { point.mean().unwrap_or(0.0) } else { 0.0 };
                 point /= point.dot(&point).sqrt().max(f64::MIN_POSITIVE);
             }
-        }
-        let centre = points.mean_axis(Axis(0)).expect("at least two points");
-        let dimensions = points.ncols();
+            point
+        };
+        let points = || embedding.rows().into_iter().map(prepare);
+        let (n_cells, dimensions) = embedding.dim();
+        let centre = points().fold(Array1::<f64>::zeros(dimensions), |sum, point| sum + point)
+            / n_cells as f64;
         let width = dimensions.next_multiple_of(GROUP);
-        let mut values = vec![0.0; points.nrows() * width];
-        for (padded, point) in values.chunks_mut(width).zip(points.rows()) {
-            padded
-                .iter_mut()
-                .zip(point.iter().zip(&centre))
-                .for_each(|(value, (x, centre))| *value = (x - centre) as f32);
+        let mut values = vec![0.0; n_cells * width];
+        for (padded, point) in values.chunks_mut(width).zip(points()) {
+            padded.iter_mut().zip(point - &centre).for_each(|(value, x)| *value = x as f32);
         }
         Self { values, dimensions, manhattan: metric == Metric::Manhattan }
     }

@@ -13,7 +13,7 @@ use crate::simd::Row;
 use crate::{Error, Progress, Result};
 
 /// Every residual of a singular triplet ends below this share of the largest singular value.
-const TOLERANCE: f64 = 1e-5;
+const TOLERANCE: f64 = 2e-6;
 /// Single precision resolves no eigenvalue or residual below this share of the largest.
 pub const RESOLUTION: f64 = 2e-7;
 /// Rows or columns of the basis per task. They are fixed, so that no sum depends on the threads.
