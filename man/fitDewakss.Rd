@@ -60,7 +60,7 @@ or \code{layer}. They may be negative.}
 \item{metric}{\code{"euclidean"}, \code{"manhattan"}, or \code{"cosine"} or \code{"correlation"}: the Euclidean distance between points
 scaled to unit length, for the latter after centring.}
 
-\item{search}{\code{"exact"}, or \code{"hnsw"} for an approximate search. \code{"auto"} is exact, which is the faster at every size
+\item{search}{\code{"exact"}, or \code{"hnsw"} for an approximate search. \code{"auto"} is exact, which is far faster where it was
 measured. All are repeatable.}
 
 \item{graph}{A graph to use in place of the search, or the name of one in \code{x} (a \code{colPair}, or a Seurat graph or
