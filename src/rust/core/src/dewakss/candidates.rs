@@ -155,17 +155,29 @@ impl<'a> Candidates<'a> {
         progress: Progress<'_>,
     ) -> Result<Vec<Vec<f64>>> {
         self.build(settings, progress)?;
+        // Cells that share their lowest neighbour share many, and find them in the cache.
+        let mut turns: Vec<usize> = (0..cells.len()).collect();
+        if !matches!(self.source, Source::Graph(_)) {
+            let (edges, others) =
+                (self.edges_of(settings[0]), self.settings[settings[0]].kernel.others);
+            turns.sort_by_cached_key(|&at| {
+                edges.of(cells[at], others).iter().map(|edge| edge.other).min()
+            });
+        }
         let mut errors = Vec::new();
         for settings in settings.chunks(Row::LEN) {
-            let of_cell = |workspace: &mut Workspace, &cell: &usize| {
+            let of_cell = |workspace: &mut Workspace, &at: &usize| {
+                let cell = cells[at];
                 self.write_rows(settings, cell, workspace);
                 workspace.entries.push((cell as u32, Row([-1.0; Row::LEN])));
                 progress.check().map(|()| workspace.score(&self.scorer, settings.len()))
             };
-            let by_cell = cells
+            let scored = turns
                 .par_iter()
                 .map_init(Workspace::default, of_cell)
                 .collect::<Result<Vec<_>>>()?;
+            let mut by_cell = vec![[0.0; Row::LEN]; cells.len()];
+            turns.iter().zip(scored).for_each(|(&at, lanes)| by_cell[at] = lanes);
             errors.extend(
                 (0..settings.len()).map(|lane| by_cell.iter().map(|lanes| lanes[lane]).collect()),
             );

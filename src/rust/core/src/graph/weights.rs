@@ -115,7 +115,7 @@ impl Weights {
             Mode::Connectivities => (distance - from.offset).max(0.0) * from.sharpness,
             Mode::Unweighted => 0.0,
         };
-        std::hint::select_unpredictable(usize::from(rank) < self.kernel.others, exponent, NO_EDGE)
+        exponent + only_if(usize::from(rank) >= self.kernel.others, NO_EDGE)
     }
 
     fn affinities(&self, cell: usize, edges: &[Edge], Scratch { forward, backward }: &mut Scratch) {
@@ -186,7 +186,7 @@ impl Kernel {
                 .iter()
                 .map(|edge| (usize::from(edge.forward) < self.others, f64::from(edge.distance)))
         };
-        let total: f64 = own().map(|(is_own, distance)| f64::from(is_own) * distance).sum();
+        let total: f64 = own().map(|(is_own, distance)| only_if(is_own, distance)).sum();
         if self.mode != Mode::Connectivities {
             return CellTerms { offset: total / self.others as f64, ..CellTerms::default() };
         }
@@ -220,6 +220,13 @@ impl Kernel {
             per_total: 0.0,
         }
     }
+}
+
+/// `value` or zero. Edges of the two directions come mixed, and a choice between floats would be
+/// compiled to a branch that cannot be predicted.
+#[inline(always)]
+fn only_if(holds: bool, value: f64) -> f64 {
+    f64::from_bits(std::hint::select_unpredictable(holds, value.to_bits(), 0))
 }
 
 /// Replaces each x by e^(offset - x), or by zero where that is negligible, and returns their sum.
