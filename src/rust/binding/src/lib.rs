@@ -1,26 +1,34 @@
 //! Binds the core to R: borrows its memory, allocates results, runs work on a pool while R waits, and
 //! returns every failure as a value. It holds no mathematics.
 
+mod abundance;
 mod allocate;
 mod counts;
 mod dewakss;
 mod embedding;
+mod local;
 mod mock;
+mod network;
 mod posterior;
 mod read;
 mod reply;
 mod session;
 mod tile;
+mod trajectory;
 
 use extendr_api::prelude::*;
 
 extendr_module! {
     mod limpid;
+    use abundance;
     use counts;
     use dewakss;
     use embedding;
+    use local;
     use mock;
+    use network;
     use posterior;
     use session;
     use tile;
+    use trajectory;
 }

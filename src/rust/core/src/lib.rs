@@ -3,13 +3,17 @@
 //! Matrices are genes x cells, stored cell after cell, and indices count from zero. Parallel work
 //! runs on the current rayon pool, and no result depends on the size of that pool.
 
+pub mod abundance;
 pub mod counts;
+pub mod decipher;
 pub mod dewakss;
 mod error;
 pub mod graph;
+pub mod local;
 pub mod mock;
 pub mod neighbors;
 mod newton;
+pub mod nn;
 pub mod output;
 pub mod pca;
 pub mod posterior;
@@ -18,6 +22,7 @@ pub mod random;
 mod simd;
 #[cfg(test)]
 mod testing;
+pub mod vae;
 
 pub use error::{Error, Result};
 pub use progress::{Monitor, Progress};

@@ -25,6 +25,13 @@ pub enum Purpose {
     Lanczos = 6,
     Race = 7,
     Insertion = 8,
+    Local = 9,
+    Network = 10,
+    Patterns = 11,
+    Abundance = 12,
+    Inference = 13,
+    Prediction = 14,
+    Components = 15,
 }
 
 /// 2^64 over the golden ratio: the increment of SplitMix64 (Steele, Lea and Flood 2014).

@@ -1,0 +1,1 @@
+//! The posterior whose prior comes from each cell's neighbours.

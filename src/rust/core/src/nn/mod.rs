@@ -1,0 +1,1 @@
+//! The network library of Decipher and the VAE.
