@@ -31,6 +31,27 @@
       metadata[[key]] <- value
       S4Vectors::metadata(x) <- metadata
       x
+    },
+    readCells = function(x) list(cells = colnames(x), cellColumns = SummarizedExperiment::colData(x), dim = dim(x)),
+    checkAnnotations = function(x, embeddings, columns) {
+      if (length(embeddings) > 0L && !.isSingleCell(x)) {
+        .stop("A SummarizedExperiment cannot hold an embedding. Convert it with `as(x, \"SingleCellExperiment\")`.")
+      }
+    },
+    setEmbedding = function(x, input, name, values) {
+      if (!is.null(values)) {
+        rownames(values) <- colnames(x)
+      }
+      SingleCellExperiment::reducedDim(x, name, withDimnames = FALSE) <- values
+      x
+    },
+    setCellColumns = function(x, input, columns) {
+      table <- SummarizedExperiment::colData(x)
+      for (name in names(columns)) {
+        table[[name]] <- unname(columns[[name]])
+      }
+      SummarizedExperiment::colData(x) <- table
+      x
     }
   )
 }

@@ -5,7 +5,7 @@
     read = .readSeurat,
     # As NormalizeData().
     logScale = function(input) list(logBase = exp(1), sizeFactors = .depthOf(input) / 1e4),
-    embeddings = function(x) .fetchers(SeuratObject::Reductions(x), function(name) SeuratObject::Embeddings(x[[name]])),
+    embeddings = function(x) .fetchers(SeuratObject::Reductions(x), function(name) .readReduction(x[[name]])),
     graphs = function(x) .fetchers(c(SeuratObject::Graphs(x), SeuratObject::Neighbors(x)), function(name) x[[name]]),
     asGraph = function(x, graph) {
       SeuratObject::`DefaultAssay<-`(SeuratObject::as.Graph(graph), value = SeuratObject::DefaultAssay(x))
@@ -18,6 +18,21 @@
     getState = function(x, key) as.list(SeuratObject::Misc(x)[[key]]),
     setState = function(x, key, value) {
       .muffling("^Overwriting miscell", SeuratObject::Misc(x, key) <- value)
+      x
+    },
+    readCells = function(x) {
+      cells <- rownames(x[[]])
+      list(cells = cells, cellColumns = x[[]], dim = c(nrow(x), length(cells)))
+    },
+    checkAnnotations = .checkSeuratAnnotations,
+    setEmbedding = .setReduction,
+    setCellColumns = function(x, input, columns) {
+      # The slot, since Seurat's setters differ between versions in how they treat NA, factors and absent cells.
+      table <- methods::slot(x, "meta.data")
+      for (name in names(columns)) {
+        table[[name]] <- unname(columns[[name]])[match(rownames(table), input$cells)]
+      }
+      methods::slot(x, "meta.data") <- table
       x
     }
   )
@@ -159,16 +174,22 @@
   list(counts = counts, genes = genes, cells = cells)
 }
 
-.checkSeuratTarget <- function(x, input, name, rows) {
+.checkSyntactic <- function(name, what) {
   if (make.names(name) != name) {
     .stop(
-      "Seurat cannot name an assay ",
+      "Seurat cannot name ",
+      what,
+      " ",
       .quote(name),
       ". Use a syntactic `name`, such as ",
       .quote(make.names(name)),
       "."
     )
   }
+}
+
+.checkSeuratTarget <- function(x, input, name, rows) {
+  .checkSyntactic(name, "an assay")
   if (anyDuplicated(rows)) {
     repeated <- unique(rows[duplicated(rows)])
     .stop(
@@ -221,6 +242,46 @@
   assay <- .fromSeurat5("CreateAssay5Object")(counts = if (isDraw) .asSparse(values), data = empty)
   methods::slot(assay, "layers")[["data"]] <- values
   assay
+}
+
+# Assays, graphs, reductions and cell columns share one namespace.
+.checkSeuratAnnotations <- function(x, embeddings, columns) {
+  for (name in embeddings) {
+    .checkSyntactic(name, "a reduction")
+  }
+  clashes <- c(
+    intersect(embeddings, c(setdiff(names(x), SeuratObject::Reductions(x)), colnames(x[[]]))),
+    intersect(columns, names(x))
+  )
+  if (length(clashes) > 0L) {
+    .stop("`x` already holds something of another kind named ", .listSome(clashes), ". Choose another `name`.")
+  }
+}
+
+# Seurat names a reduction's columns by its key, so their own names are kept in its `misc`.
+.setReduction <- function(x, input, name, values) {
+  if (is.null(values)) {
+    methods::slot(x, "reductions")[[name]] <- NULL
+    return(x)
+  }
+  key <- .freeKey(name, x)
+  misc <- if (is.null(colnames(values))) list() else list(limpid.columns = colnames(values))
+  dimnames(values) <- list(input$cells, paste0(key, seq_len(ncol(values))))
+  assay <- input$source %||% SeuratObject::DefaultAssay(x)
+  reduction <- SeuratObject::CreateDimReducObject(values, assay = assay, key = key, global = TRUE, misc = misc)
+  # Seurat 5 remarks on a reduction that replaces one of another size.
+  x <- .setReduction(x, input, name, NULL)
+  x[[name]] <- reduction
+  x
+}
+
+.readReduction <- function(reduction) {
+  values <- SeuratObject::Embeddings(reduction)
+  columns <- SeuratObject::Misc(reduction)[["limpid.columns"]]
+  if (length(columns) == ncol(values)) {
+    colnames(values) <- columns
+  }
+  values
 }
 
 # Keys are letters and digits, start with a letter, end in "_", and are unique in the object.

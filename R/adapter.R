@@ -13,6 +13,13 @@
 #   checkTarget  fails if the result could not be written
 #   write        adds the result
 #   getState and setState keep limpid's own named lists in the object
+#
+# Containers, but not matrices, also hold annotations: embeddings and cell columns. `input` is from .readInput() or
+# .readCells(), and values are in the order of its cells.
+#   readCells(x)                              the cells, cellColumns and dim, without a look at the counts
+#   checkAnnotations(x, embeddings, columns)  fails if these names could not be written; see .checkAnnotations()
+#   setEmbedding(x, input, name, values)      writes a cells x dimensions matrix for `embeddings`; NULL removes it
+#   setCellColumns(x, input, columns)         writes a named list of vectors; a NULL among them removes that column
 
 .adapterFor <- function(x) {
   # Asked by name, since is() would load the packages.
@@ -22,6 +29,37 @@
     .experimentAdapter()
   } else {
     .matrixAdapter()
+  }
+}
+
+.isContainer <- function(x) !is.null(.adapterFor(x)$readCells)
+
+# What per-cell arguments and .readEmbedding() need of a container, for work that uses no counts.
+.readCells <- function(x) {
+  if (!.isContainer(x)) {
+    .refuse("x", "a SingleCellExperiment or a Seurat object", x)
+  }
+  list2env(c(.adapterFor(x)$readCells(x), list(container = x)), parent = emptyenv())
+}
+
+# To be called before the work. `own` are the names that limpid has a record of making, which alone may be replaced.
+.checkAnnotations <- function(x, embeddings = NULL, columns = NULL, own = NULL) {
+  adapter <- .adapterFor(x)
+  adapter$checkAnnotations(x, embeddings, columns)
+  taken <- c(
+    intersect(embeddings, names(adapter$embeddings(x))),
+    intersect(columns, names(adapter$readCells(x)$cellColumns))
+  )
+  .refuseToReplace(setdiff(taken, own))
+}
+
+.refuseToReplace <- function(names) {
+  if (length(names) > 0L) {
+    .stop(
+      "`x` already holds something named ",
+      .listSome(names),
+      " that limpid has no record of making. Choose another `name`, or remove it first."
+    )
   }
 }
 

@@ -1,0 +1,53 @@
+containers <- list(SingleCellExperiment = smallCells, Seurat = smallSeurat)
+
+for (kind in names(containers)) {
+  test_that(paste("embeddings are written, replaced and removed in a", kind), {
+    x <- containers[[kind]]()
+    adapter <- .adapterFor(x)
+    input <- .readCells(x)
+    values <- matrix(sin(seq_len(270L)), 90L, dimnames = list(colnames(x), c("a b", "%s", "3")))
+    values[2L, 1L] <- NA
+    written <- expect_silent(adapter$setEmbedding(x, input, "my.space", values))
+    expect_identical(adapter$embeddings(written)[["my.space"]](), values)
+    expect_identical(adapter$embeddings(written[, 3:9])[["my.space"]](), values[3:9, ])
+
+    replaced <- expect_silent(adapter$setEmbedding(written, input, "my.space", unname(values[, 2L, drop = FALSE])))
+    expect_identical(.readEmbedding("my.space", .readCells(replaced)), unname(values[, 2L, drop = FALSE]))
+    expect_length(adapter$embeddings(adapter$setEmbedding(replaced, input, "my.space", NULL)), 0L)
+    expect_length(adapter$embeddings(adapter$setEmbedding(x, input, "absent", NULL)), 0L)
+  })
+
+  test_that(paste("cell columns are written and removed in a", kind), {
+    x <- containers[[kind]]()
+    adapter <- .adapterFor(x)
+    input <- .readCells(x)
+    columns <- list(`a b.p` = rep(NA_real_, 90L), group = factor(rep(c("z", "y"), 45L), c("z", "y")))
+    written <- expect_silent(adapter$setCellColumns(x, input, columns))
+    expect_identical(as.list(.readCells(written)$cellColumns[names(columns)]), columns)
+    removed <- adapter$setCellColumns(written, input, list(`a b.p` = NULL, group = NULL, absent = NULL))
+    expect_identical(.readCells(removed)$cellColumns, input$cellColumns)
+  })
+
+  test_that(paste("only limpid's own annotations may be replaced in a", kind), {
+    x <- containers[[kind]]()
+    x <- .adapterFor(x)$setEmbedding(x, .readCells(x), "space", matrix(as.double(1:180), 90L))
+    expectRefusal(.checkAnnotations(x, embeddings = "space"), "no record of making")
+    expectRefusal(.checkAnnotations(x, columns = "sample"), "no record of making")
+    expect_silent(.checkAnnotations(x, c("space", "new"), c("sample", "other"), own = c("space", "sample")))
+  })
+}
+
+test_that("cells are read from an object without counts, and not from a matrix", {
+  x <- smallCells()
+  SummarizedExperiment::assays(x) <- list()
+  expect_identical(.perCellLabels("sample", .readCells(x), "sample"), x$sample)
+  expectRefusal(.readCells(smallCounts()), "a SingleCellExperiment or a Seurat object")
+})
+
+test_that("annotations that a container cannot hold are refused", {
+  expectRefusal(.checkAnnotations(as(smallCells(), "SummarizedExperiment"), "space"), "cannot hold an embedding")
+  x <- smallSeurat()
+  expectRefusal(.checkAnnotations(x, "my space"), "syntactic")
+  expectRefusal(.checkAnnotations(x, "sample", own = "sample"), "another kind")
+  expectRefusal(.checkAnnotations(x, columns = "RNA", own = "RNA"), "another kind")
+})
