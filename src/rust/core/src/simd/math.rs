@@ -2,25 +2,13 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use bytemuck::cast;
 use pulp::Simd;
 
 use super::Lanes;
-
-const EXPONENT_BITS: u64 = 0x7ff << 52;
-const MANTISSA_BITS: u64 = (1 << 52) - 1;
-
-/// pulp shifts only 32-bit lanes. Adding 2^12 to a whole number leaves it in bits 40 to 51, in the
-/// same half of the double as the exponent and 12 places below it.
-const PARKING: f64 = 4096.0;
-const PARKING_SHIFT: u32 = 12;
-const EXPONENT_BIAS: f64 = 1023.0;
+use super::real::{Pair, Real};
 
 /// What `LN_2` lacks of ln 2.
 const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
-/// `LN_2` cut to 32 bits, so that its product with an exponent is exact even without fusing.
-const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & !((1 << 21) - 1));
-const LN_2_LOW: f64 = (LN_2 - LN_2_HIGH) + LN_2_REST;
 
 /// The series of 2 atanh(s) / s in s^2; ten terms reach double precision for |s| < 0.172.
 const ATANH_SERIES: [f64; 10] = {
@@ -44,34 +32,33 @@ const EXP_SERIES: [f64; 14] = {
     terms
 };
 
-#[inline(always)]
-fn to_parking<S: Simd>(simd: S, bits: S::u64s) -> S::u64s {
-    if S::U64_LANES == 1 {
-        return cast(cast::<_, u64>(bits) >> PARKING_SHIFT);
-    }
-    cast(simd.wrapping_dyn_shr_u32s(cast(bits), simd.splat_u32s(PARKING_SHIFT)))
-}
+impl<S: Simd, T: Real> Lanes<S, T> {
+    const PARKING: f64 = (1u32 << T::PARKING) as f64;
+    /// `LN_2` cut short, so that its product with an exponent is exact even without fusing.
+    const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() & !0 << (52 - T::MANTISSA_BITS * 3 / 5));
+    const LN_2_LOW: f64 = (LN_2 - Self::LN_2_HIGH) + LN_2_REST;
 
-#[inline(always)]
-fn from_parking<S: Simd>(simd: S, bits: S::u64s) -> S::u64s {
-    if S::U64_LANES == 1 {
-        return cast(cast::<_, u64>(bits) << PARKING_SHIFT);
+    #[inline(always)]
+    fn number(self, value: f64) -> Self {
+        self.constant(T::of(value))
     }
-    cast(simd.wrapping_dyn_shl_u32s(cast(bits), simd.splat_u32s(PARKING_SHIFT)))
-}
 
-impl<S: Simd> Lanes<S> {
-    /// The polynomial with these coefficients, lowest power first. `N` is even: the even and odd
+    #[inline(always)]
+    fn with_bits(self, operation: Pair, bits: u64) -> Self {
+        self.pair(operation, self.constant(T::from_bits(bits)))
+    }
+
+    /// The polynomial with an even number of coefficients, lowest power first. The even and odd
     /// powers form two chains that the CPU runs side by side.
     #[inline(always)]
-    pub fn polynomial<const N: usize>(self, coefficients: &[f64; N]) -> Self {
-        const { assert!(N.is_multiple_of(2)) };
-        let square = self * self;
-        let mut even = self.constant(coefficients[N - 2]);
-        let mut odd = self.constant(coefficients[N - 1]);
-        for pair in (0..N / 2 - 1).rev() {
-            even = even.mul_add(square, self.constant(coefficients[2 * pair]));
-            odd = odd.mul_add(square, self.constant(coefficients[2 * pair + 1]));
+    pub fn polynomial(self, coefficients: &[f64]) -> Self {
+        debug_assert!(coefficients.len().is_multiple_of(2));
+        let (square, len) = (self * self, coefficients.len());
+        let mut even = self.number(coefficients[len - 2]);
+        let mut odd = self.number(coefficients[len - 1]);
+        for pair in (0..len / 2 - 1).rev() {
+            even = even.mul_add(square, self.number(coefficients[2 * pair]));
+            odd = odd.mul_add(square, self.number(coefficients[2 * pair + 1]));
         }
         odd.mul_add(self, even)
     }
@@ -79,61 +66,62 @@ impl<S: Simd> Lanes<S> {
     /// Splits a positive normal number as `mantissa * 2^exponent`, the mantissa in [√½, √2).
     #[inline(always)]
     fn split(self) -> (Self, Self) {
-        let simd = self.simd;
-        let lowest = FRAC_1_SQRT_2.to_bits();
-        let bits = simd.add_u64s(cast(self.raw), simd.splat_u64s(1f64.to_bits() - lowest));
-        let mantissa = simd.and_u64s(bits, simd.splat_u64s(MANTISSA_BITS));
-        let mantissa = simd.add_u64s(mantissa, simd.splat_u64s(lowest));
-        let exponent = simd.and_u64s(bits, simd.splat_u64s(EXPONENT_BITS));
-        let exponent = simd.or_u64s(to_parking(simd, exponent), simd.splat_u64s(PARKING.to_bits()));
-        (self.with(cast(mantissa)), self.with(cast(exponent)) - (PARKING + EXPONENT_BIAS))
+        let (lowest, mantissa_mask) = (T::of(FRAC_1_SQRT_2).bits(), (1 << T::MANTISSA_BITS) - 1);
+        let bits = self.with_bits(Pair::AddBits, T::of(1.0).bits() - lowest);
+        let mantissa = bits.with_bits(Pair::And, mantissa_mask).with_bits(Pair::AddBits, lowest);
+        let exponent = bits.with_bits(Pair::And, T::of(f64::INFINITY).bits());
+        let parked = self.with(T::to_parking(self.simd, exponent.raw));
+        let parked = parked.pair(Pair::Or, self.number(Self::PARKING));
+        (mantissa, parked - T::of(Self::PARKING + T::EXPONENT_BIAS))
     }
 
     /// ln((1 + excess) * 2^exponent), for a small excess.
     #[inline(always)]
     fn ln_of_parts(excess: Self, exponent: Self) -> Self {
-        let s = excess / (excess + 2.0);
-        s.mul_add((s * s).polynomial(&ATANH_SERIES), exponent * LN_2)
+        let s = excess / (excess + T::of(2.0));
+        s.mul_add((s * s).polynomial(&ATANH_SERIES[..T::LN_TERMS]), exponent * T::of(LN_2))
     }
 
     /// For positive normal numbers.
     #[inline(always)]
     pub fn ln(self) -> Self {
         let (mantissa, exponent) = self.split();
-        Self::ln_of_parts(mantissa - 1.0, exponent)
+        Self::ln_of_parts(mantissa - T::of(1.0), exponent)
     }
 
     /// ln(1 + x) for x >= 0, accurate for tiny x too.
     #[inline(always)]
     pub fn ln_1p(self) -> Self {
-        let (mantissa, exponent) = (self + 1.0).split();
-        Self::ln_of_parts(exponent.if_below(0.5, self, mantissa - 1.0), exponent)
+        let (mantissa, exponent) = (self + T::of(1.0)).split();
+        Self::ln_of_parts(exponent.if_below(T::of(0.5), self, mantissa - T::of(1.0)), exponent)
     }
 
     /// Saturates near the ends of the normal range, so the result is never zero or infinite.
     #[inline(always)]
     pub fn exp(self) -> Self {
-        let x = self.max(-708.0).min(709.0);
-        let exponent = (x * LOG2_E).round();
-        let rest = exponent.mul_add(x.constant(-LN_2_HIGH), x);
-        let rest = exponent.mul_add(x.constant(-LN_2_LOW), rest);
-        let parked = exponent + (PARKING + EXPONENT_BIAS);
-        rest.polynomial(&EXP_SERIES) * self.with(cast(from_parking(self.simd, cast(parked.raw))))
+        let limit = const { (T::EXPONENT_BIAS * LN_2) as u32 as f64 };
+        let x = self.max(T::of(1.0 - limit)).min(T::of(limit));
+        let exponent = (x * T::of(LOG2_E)).round();
+        let rest = exponent.mul_add(x.number(-Self::LN_2_HIGH), x);
+        let rest = exponent.mul_add(x.number(-Self::LN_2_LOW), rest);
+        let parked = exponent + T::of(Self::PARKING + T::EXPONENT_BIAS);
+        let power = self.with(T::from_parking(self.simd, parked.raw));
+        rest.polynomial(&EXP_SERIES[..T::EXP_TERMS]) * power
     }
 
-    /// To the nearest whole number, for |x| < 2^51.
+    /// To the nearest whole number, for numbers that have a fraction to spare.
     #[inline(always)]
     fn round(self) -> Self {
-        const NO_FRACTION: f64 = (3u64 << 51) as f64;
-        (self + NO_FRACTION) - NO_FRACTION
+        let no_fraction = T::of((3u64 << (T::MANTISSA_BITS - 1)) as f64);
+        (self + no_fraction) - no_fraction
     }
 
     /// ln(1 + e^x) and its derivative, the logistic function.
     #[inline(always)]
     pub fn softplus_and_logistic(self) -> (Self, Self) {
-        let small = (-self.abs()).exp();
-        let numerator = self.if_below(0.0, small, self.constant(1.0));
-        (self.max(0.0) + small.ln_1p(), numerator / (small + 1.0))
+        let (small, zero) = ((-self.abs()).exp(), T::of(0.0));
+        let numerator = self.if_below(zero, small, self.number(1.0));
+        (self.max(zero) + small.ln_1p(), numerator / (small + T::of(1.0)))
     }
 }
 
@@ -141,15 +129,14 @@ impl<S: Simd> Lanes<S> {
 mod tests {
     use super::*;
     use crate::random::{Key, Purpose};
-    use crate::simd::{Arch, strides};
+    use crate::simd::Arch;
 
     #[pulp::with_simd(dispatched = Arch::new())]
     #[inline(always)]
-    fn evaluate<S: Simd>(simd: S, logs: &[f64]) -> [Vec<f64>; 5] {
-        let values: Vec<f64> = logs.iter().map(|x| x.exp()).collect();
-        let mut results = [(); 5].map(|()| vec![0.0; logs.len()]);
-        for at in strides::<S>(logs.len()) {
-            let (log, value) = (Lanes::load(simd, logs, at), Lanes::load(simd, &values, at));
+    fn evaluate<S: Simd, T: Real>(simd: S, logs: &[T], values: &[T]) -> [Vec<T>; 5] {
+        let mut results = [(); 5].map(|()| logs.to_vec());
+        for at in Lanes::<S, T>::strides(logs.len()) {
+            let (log, value) = (Lanes::load(simd, logs, at), Lanes::load(simd, values, at));
             let (softplus, logistic) = log.softplus_and_logistic();
             let all = [log.exp(), value.ln(), value.ln_1p(), softplus, logistic];
             for (result, lanes) in results.iter_mut().zip(all) {
@@ -159,21 +146,27 @@ mod tests {
         results
     }
 
-    #[test]
-    fn scalar_and_widest_paths_agree_with_the_standard_library() {
+    fn agree<T: Real + Into<f64>>(widest: f64, epsilon: f64) {
         let key = Key::new(1, Purpose::Mock);
         // An odd length leaves a partial register; the widths cover both tails and the joins near 0.
-        let logs: Vec<f64> =
-            (0..30_001).map(|i| (key.at(i).uniform() - 0.5) * [2.0, 40.0, 1400.0][i % 3]).collect();
-        for results in [evaluate(pulp::Scalar::new(), &logs), dispatched(&logs)] {
-            for (i, log) in logs.iter().enumerate() {
-                let x = log.exp();
-                let truth = [x, x.ln(), x.ln_1p(), x.ln_1p(), x / (1.0 + x)];
+        let log = |i: usize| T::of((key.at(i).uniform() - 0.5) * [2.0, 40.0, widest][i % 3]);
+        let logs: Vec<T> = (0..30_001).map(log).collect();
+        let values: Vec<T> = logs.iter().map(|&log| T::of(log.into().exp())).collect();
+        for results in [evaluate(pulp::Scalar::new(), &logs, &values), dispatched(&logs, &values)] {
+            for (i, &log) in logs.iter().enumerate() {
+                let (x, value) = (log.into().exp(), values[i].into());
+                let truth = [x, value.ln(), value.ln_1p(), x.ln_1p(), x / (1.0 + x)];
                 for (result, expected) in results.iter().zip(truth) {
-                    let error = (result[i] - expected).abs();
-                    assert!(error <= 4.0 * f64::EPSILON * expected.abs(), "at {log}: {error}");
+                    let error = (result[i].into() - expected).abs();
+                    assert!(error <= 4.0 * epsilon * expected.abs(), "at {x}: {error}");
                 }
             }
         }
+    }
+
+    #[test]
+    fn scalar_and_widest_paths_agree_with_the_standard_library() {
+        agree::<f64>(1400.0, f64::EPSILON);
+        agree::<f32>(170.0, f32::EPSILON.into());
     }
 }

@@ -6,6 +6,7 @@
 
 mod lanes;
 mod math;
+mod real;
 mod row;
 
 pub use lanes::{Lanes, strides};
