@@ -11,14 +11,7 @@
 }
 
 .checkNameIsFree <- function(x, adapter, name) {
-  if (name %in% setdiff(adapter$namesInUse(x), names(.storedResults(x)))) {
-    .stop(
-      "`x` already holds something named ",
-      .quote(name),
-      " that limpid has no record of making. ",
-      "Choose another `name`, or remove it first."
-    )
-  }
+  .refuseToReplace(intersect(name, setdiff(adapter$namesInUse(x), names(.storedResults(x)))))
 }
 
 .storeFit <- function(x, adapter, name, fit, session) {
