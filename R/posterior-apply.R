@@ -23,7 +23,7 @@
     summary = request$summary[1L],
     zeroSummary = request$summary[length(request$summary)],
     seed = request$seed,
-    draw = 0L
+    draw = request[["draw"]] %||% 0L
   )
 }
 

@@ -1,0 +1,73 @@
+#' Draw data sets of true counts
+#'
+#' Each data set is one draw of every true count from its posterior. Unlike means, draws keep the noise that the counts
+#' could not remove, so they are the input for **correlations between genes and for networks**: run the analysis on
+#' each, and see what varies between them. **Tests between groups belong on the raw counts**, since draws share
+#' information between cells just as means do.
+#'
+#' @inheritParams limpid-arguments
+#' @inheritParams denoise
+#' @param fit A fit of a method that can sample, or the name of one that is stored in `x`. It may be left out if `x`
+#'   holds one fit.
+#' @param n The number of data sets.
+#' @param preserveCorrelations It has no effect on a local fit.
+#' @param output As in [denoise()]. The limits apply to all data sets together.
+#' @return A list of `n` genes x cells matrices of whole numbers of molecules, whatever the class of `x`.
+#' @examples
+#' sce <- mockCells(nCells = 200, nGenes = 300)
+#' draws <- drawCounts(sce, fitPosterior(sce), n = 3)
+#' vapply(draws, function(molecules) cor(molecules[1, ], molecules[2, ]), 0)
+#' @export
+drawCounts <- function(
+  x,
+  fit = NULL,
+  n = 1,
+  preserveCorrelations = TRUE,
+  genes = NULL,
+  output = "auto",
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  block = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
+  session <- .session(threads, verbose, seed)
+  n <- .checkWhole(n, 1L, .mostDraws)
+  .checkFlag(preserveCorrelations)
+  chosen <- .chooseFit(x, fit)
+  denoiser <- .denoisers()[[chosen$method]]
+  if (!"sample" %in% denoiser$summaries) {
+    .stop("A ", .quote(chosen$method), " fit gives only means, so it cannot be drawn from. Use a local or posterior fit.")
+  }
+  if (is.null(assay) && is.null(layer)) {
+    assay <- chosen$origin$source
+    layer <- chosen$origin[["layer"]]
+  }
+  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
+  rows <- .resolveGenes(genes, input, "genes")
+  output <- .chooseOutput(output, c(length(rows), as.double(n) * input$dim[2L]))
+  input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
+
+  request <- list(summary = "sample", scale = "molecules", seed = session$seed())
+  lapply(seq_len(n), function(draw) {
+    session$notes <- session$notes && draw == 1L
+    recipe <- denoiser$recipe(chosen$fit, input, rows, c(request, draw = draw - 1L), session)
+    .realize(c(list(method = chosen$method), recipe), input, rows, output, session)
+  })
+}
+
+.mostDraws <- 100000L
+
+# As .chooseMethod(), for an argument that is a finished fit or names a stored one.
+.chooseFit <- function(x, fit) {
+  if (inherits(fit, "limpidFit")) {
+    return(.chooseMethod(x, fit, NULL, list()))
+  }
+  if (!is.null(fit) && !.isString(fit)) {
+    .refuse("fit", "a fit, or the name of one that is stored in `x`", fit)
+  }
+  .chooseMethod(x, NULL, names(.findFit(x, fit, "fit")), list())
+}
