@@ -16,9 +16,16 @@ const QUERIES: usize = 48;
 /// Scores per bit mask.
 const WORD: usize = 32;
 
-pub fn search(points: &Points, nearest: &mut [Neighbor], progress: Progress<'_>) -> Result<()> {
-    let (n_cells, dimensions) = (points.len(), points.dimensions);
-    let per_cell = nearest.len() / n_cells;
+/// Passes the list of each of the `wanted` cells to `keep`, with that cell's row of `rows`.
+pub fn search<T: Send>(
+    points: &Points,
+    wanted: &[usize],
+    per_cell: usize,
+    rows: &mut [T],
+    keep: impl Fn(&[Neighbor], &mut [T]) + Sync,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let (n_cells, dimensions, width) = (points.len(), points.dimensions, rows.len() / wanted.len());
     // With three groups for each neighbour, about 1.2 candidates are left for each.
     let groups = (3 * (per_cell + 1)).next_multiple_of(WORD);
     let stride = n_cells.next_multiple_of(groups);
@@ -28,23 +35,28 @@ pub fn search(points: &Points, nearest: &mut [Neighbor], progress: Progress<'_>)
         _ => points.get(cell).iter().map(|x| x * x).sum(),
     });
 
-    let blocks = nearest.par_chunks_mut(QUERIES * per_cell).enumerate();
+    let blocks = wanted.par_chunks(QUERIES).zip(rows.par_chunks_mut(QUERIES * width));
     blocks.try_for_each_init(
         || vec![f32::INFINITY; QUERIES * stride],
-        |scores, (block, nearest)| {
-            let (first, len) = (block * QUERIES, nearest.len() / per_cell);
+        |scores, (block, rows)| {
+            let len = block.len();
             if points.manhattan {
-                manhattan_scores(points, &cells, first..first + len, stride, scores);
+                manhattan_scores(points, &cells, block, stride, scores);
             } else {
                 let queries = Mat::from_fn(dimensions + 1, len, |axis, query| {
-                    if axis < dimensions { -2.0 * points.get(first + query)[axis] } else { 1.0 }
+                    if axis < dimensions { -2.0 * points.get(block[query])[axis] } else { 1.0 }
                 });
                 let scores =
                     MatMut::from_column_major_slice_with_stride_mut(scores, n_cells, len, stride);
                 matmul(scores, Accum::Replace, &cells, queries, 1.0, Par::Seq);
             }
-            select(points, first, scores, groups, per_cell, nearest);
-            progress.advance(len as f64 / n_cells as f64)
+            let mut nearest = vec![Neighbor::default(); len * per_cell];
+            select(points, block, scores, groups, per_cell, &mut nearest);
+            nearest
+                .chunks(per_cell)
+                .zip(rows.chunks_mut(width))
+                .for_each(|(of, row)| keep(of, row));
+            progress.advance(len as f64 / wanted.len() as f64)
         },
     )
 }
@@ -55,7 +67,7 @@ fn manhattan_scores_with<S: Simd>(
     _simd: S,
     points: &Points,
     cells: &Mat<f32>,
-    queries: std::ops::Range<usize>,
+    queries: &[usize],
     stride: usize,
     scores: &mut [f32],
 ) {
@@ -63,7 +75,7 @@ fn manhattan_scores_with<S: Simd>(
     const CELLS: usize = 512;
     for first in (0..cells.nrows()).step_by(CELLS) {
         let span = first..cells.nrows().min(first + CELLS);
-        for (query, scores) in queries.clone().zip(scores.chunks_mut(stride)) {
+        for (&query, scores) in queries.iter().zip(scores.chunks_mut(stride)) {
             let scores = &mut scores[span.clone()];
             scores.fill(0.0);
             for (axis, own) in points.get(query)[..points.dimensions].iter().enumerate() {
@@ -81,15 +93,15 @@ fn manhattan_scores_with<S: Simd>(
 fn select_with<S: Simd>(
     _simd: S,
     points: &Points,
-    first: usize,
+    queries: &[usize],
     scores: &[f32],
     groups: usize,
     per_cell: usize,
     nearest: &mut [Neighbor],
 ) {
     let (mut minima, mut candidates, mut keys) = (vec![0.0; groups], Vec::new(), Vec::new());
-    for ((cell, scores), nearest) in
-        (first..).zip(scores.chunks(scores.len() / QUERIES)).zip(nearest.chunks_mut(per_cell))
+    for ((&cell, scores), nearest) in
+        queries.iter().zip(scores.chunks(scores.len() / QUERIES)).zip(nearest.chunks_mut(per_cell))
     {
         minima.fill(f32::INFINITY);
         for scores in scores.chunks_exact(groups) {

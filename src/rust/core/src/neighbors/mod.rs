@@ -74,14 +74,40 @@ pub fn find_neighbors<T: Copy + Into<f64>>(
     search: Search,
     progress: Progress<'_>,
 ) -> Result<Neighbors> {
-    Error::unless(0 < per_cell && per_cell < embedding.nrows() && embedding.ncols() > 0, "k")?;
+    check_size(embedding, per_cell)?;
     let points = Points::new(embedding, metric);
     let mut all = vec![Neighbor::default(); embedding.nrows() * per_cell];
     match search {
-        Search::Exact => exact::search(&points, &mut all, progress)?,
+        Search::Exact => {
+            let cells: Vec<usize> = (0..points.len()).collect();
+            let keep = |nearest: &[Neighbor], row: &mut [Neighbor]| row.copy_from_slice(nearest);
+            exact::search(&points, &cells, per_cell, &mut all, keep, progress)?;
+        }
         Search::Hnsw => hnsw::search(&points, &mut all, progress)?,
     }
     Ok(Neighbors { per_cell, all })
+}
+
+/// The exact Euclidean search for some `cells`, keeping of each list only the `width` values that
+/// `summarize` writes.
+pub fn summarize_neighbors<T: Clone + Default + Send>(
+    embedding: ArrayView2<'_, f64>,
+    cells: &[usize],
+    per_cell: usize,
+    width: usize,
+    summarize: impl Fn(&[Neighbor], &mut [T]) + Sync,
+    progress: Progress<'_>,
+) -> Result<Vec<T>> {
+    check_size(embedding, per_cell)?;
+    let is_cell = |&cell: &usize| cell < embedding.nrows();
+    Error::unless(width > 0 && !cells.is_empty() && cells.iter().all(is_cell), "cells")?;
+    let points = Points::new(embedding, Metric::Euclidean);
+    let mut rows = vec![T::default(); cells.len() * width];
+    exact::search(&points, cells, per_cell, &mut rows, summarize, progress).map(|()| rows)
+}
+
+fn check_size<T>(embedding: ArrayView2<'_, T>, per_cell: usize) -> Result<()> {
+    Error::unless(0 < per_cell && per_cell < embedding.nrows() && embedding.ncols() > 0, "k")
 }
 
 /// Coordinates are padded with zeros to whole groups of this many, which the compiler vectorises.

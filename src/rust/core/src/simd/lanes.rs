@@ -87,7 +87,13 @@ impl<S: Simd, T: Real> Lanes<S, T> {
 
     #[inline(always)]
     pub fn min(self, limit: T) -> Self {
-        self.pair(Pair::Min, self.constant(limit))
+        self.smaller(self.constant(limit))
+    }
+
+    /// Lane by lane.
+    #[inline(always)]
+    pub fn smaller(self, other: Self) -> Self {
+        self.pair(Pair::Min, other)
     }
 
     /// Lane by lane.

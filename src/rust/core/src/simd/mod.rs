@@ -11,6 +11,7 @@ mod row;
 
 pub use lanes::{Lanes, strides};
 pub use pulp::{Arch, Simd};
+pub use real::Real;
 pub use row::Row;
 
 /// The most `f64` lanes of any instruction set. Rows padded to a multiple need no partial loads.
