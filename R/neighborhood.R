@@ -23,19 +23,21 @@
 }
 
 # A cells x dimensions matrix of doubles.
-.readEmbedding <- function(dimred, input) {
+.readEmbedding <- function(dimred, input, argument = "dimred") {
   if (.isString(dimred)) {
-    dimred <- .fetchNamed(dimred, .adapterFor(input$container)$embeddings(input$container), "embedding", "dimred")
+    dimred <- .fetchNamed(dimred, .adapterFor(input$container)$embeddings(input$container), "embedding", argument)
   }
   points <- if (length(dim(dimred)) == 2L) DelayedArray::as.matrix(dimred)
   if (!is.numeric(points) || ncol(points) == 0L) {
-    .refuse("dimred", "the name of an embedding, or a numeric matrix", dimred)
+    .refuse(argument, "the name of an embedding, or a numeric matrix", dimred)
   }
-  points <- points[.rowsForCells(points, input, "dimred"), , drop = FALSE]
+  points <- points[.rowsForCells(points, input, argument), , drop = FALSE]
   bad <- which(rowSums(!is.finite(points) | abs(points) > 1e15) > 0)
   if (length(bad) > 0L) {
     .stop(
-      "`dimred` is missing, infinite or beyond 1e15 for ",
+      "`",
+      argument,
+      "` is missing, infinite or beyond 1e15 for ",
       .counted(length(bad), "cell"),
       ": ",
       .listAt(bad, input$cells),
