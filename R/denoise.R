@@ -4,8 +4,9 @@
 #' container does it, so it can stand in for `logcounts` or Seurat's `data`.
 #'
 #' Denoised values suit plots, embeddings and clustering. They share information between cells, so **tests between
-#' groups belong on the raw counts**. Means are never zero, so Seurat's `DotPlot()` shows every gene as 100% expressed.
-#' Seurat 5's `VlnPlot()` needs `layer = "data"` if the default assay was never normalised.
+#' groups belong on the raw counts**, and correlation and network work on [drawCounts()]. Means are never zero, so
+#' Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs `layer = "data"` if the
+#' default assay was never normalised.
 #'
 #' @section Scales:
 #' * `"counts"`: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
@@ -22,11 +23,11 @@
 #' A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 #' matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
 #' whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A
-#' DEWAKSS fit applies only to its own counts: denoise, then subset.
+#' local or DEWAKSS fit applies only to its own counts: denoise, then subset.
 #'
 #' @inheritParams limpid-arguments
-#' @param method `"posterior"` (see [fitPosterior()]) or `"dewakss"` (see [fitDewakss()]), fitted afresh with `...`;
-#'   or a fit.
+#' @param method `"local"` (see [fitLocal()]), `"posterior"` (see [fitPosterior()]) or `"dewakss"` (see
+#'   [fitDewakss()]), fitted afresh with `...`; or a fit. [compareDenoisers()] shows which suits your data.
 #' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models.
 #' @param scale One of the scales below. By default `"log"` for means, and `"molecules"` otherwise.
@@ -43,15 +44,15 @@
 #'   are the assay's `data`; a dense draw of molecules fills its `counts` too.
 #' @examples
 #' sce <- mockCells(nCells = 300, nGenes = 400)
-#' sce <- denoise(sce, "posterior")
+#' sce <- denoise(sce)
 #' SummarizedExperiment::assay(sce, "denoised")[1:3, 1:4]
 #'
 #' # More from the same fit: one draw of the true counts.
-#' sce <- denoise(sce, from = "posterior", summary = "sample", name = "draw")
+#' sce <- denoise(sce, from = "local", summary = "sample", name = "draw")
 #' @export
 denoise <- function(
   x,
-  method,
+  method = "local",
   summary = "mean",
   scale = NULL,
   genes = NULL,
@@ -122,7 +123,7 @@ denoise <- function(
 #   recipe(fit, input, rows, request, session)    its part of the recipe
 #   reads(settings)                               the kind of input, as .readInput() takes it
 #   summaries, scales(settings)                   what it can report; the first scale is the default for means
-.denoisers <- function() list(posterior = .posteriorDenoiser(), dewakss = .dewakssDenoiser())
+.denoisers <- function() list(local = .localDenoiser(), posterior = .posteriorDenoiser(), dewakss = .dewakssDenoiser())
 
 # list(method, settings, fit, storedAs, origin), where `fit` is NULL if one is still to be made. `origin` holds the
 # assay and layer that a stored fit belongs to.
@@ -138,6 +139,7 @@ denoise <- function(
     storedAs <- names(stored)
     origin <- Find(function(result) identical(result$fit, storedAs), .storedResults(x), right = TRUE) %||% method$data
   }
+  method <- method %||% formals(denoise)$method
   if (inherits(method, "limpidFit")) {
     .checkNoExtras(arguments, character(), "With a finished fit, denoise()")
     return(list(

@@ -40,7 +40,11 @@ drawCounts <- function(
   chosen <- .chooseFit(x, fit)
   denoiser <- .denoisers()[[chosen$method]]
   if (!"sample" %in% denoiser$summaries) {
-    .stop("A ", .quote(chosen$method), " fit gives only means, so it cannot be drawn from. Use a local or posterior fit.")
+    .stop(
+      "A ",
+      .quote(chosen$method),
+      " fit gives only means, so it cannot be drawn from. Use a local or posterior fit."
+    )
   }
   if (is.null(assay) && is.null(layer)) {
     assay <- chosen$origin$source

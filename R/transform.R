@@ -35,11 +35,3 @@ freemanTukey <- function(
   medians <- lapply(cellsByBlock, function(cells) rep(stats::median(depth[cells]), length(cells)))
   ifelse(depth > 0, .unblock(medians, cellsByBlock) / depth, 0)
 }
-
-# Deals each molecule to `train` with probability `share`, and otherwise to `test`. Both keep the pattern of the counts.
-.splitCounts <- function(counts, share, session) {
-  train <- .rewrite(counts, "thin", session, share = share, seed = session$seed())
-  test <- train
-  test@x <- counts@x - train@x
-  list(train = train, test = test)
-}

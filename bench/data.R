@@ -10,11 +10,11 @@ readSet <- function(name, leastCells = 0L) {
   counts[Matrix::rowSums(counts > 0) >= leastCells, ]
 }
 
-# Holds out a random tenth of the molecules: list(train, test), without genes or cells that have none left to train on.
-holdOut <- function(counts) {
+# Holds out molecules at random: list(train, test), without genes or cells that have none left to train on.
+holdOut <- function(counts, prop = 0.9) {
   set.seed(1L)
   train <- counts
-  train@x <- as.double(stats::rbinom(length(counts@x), counts@x, 0.9))
+  train@x <- as.double(stats::rbinom(length(counts@x), counts@x, prop))
   keep <- function(part) Matrix::drop0(part)[Matrix::rowSums(train) > 0, Matrix::colSums(train) > 0]
   list(train = keep(train), test = keep(counts - train))
 }

@@ -6,7 +6,7 @@
 \usage{
 denoise(
   x,
-  method,
+  method = "local",
   summary = "mean",
   scale = NULL,
   genes = NULL,
@@ -27,8 +27,8 @@ denoise(
 \arguments{
 \item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
 
-\item{method}{\code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}) or \code{"dewakss"} (see \code{\link[=fitDewakss]{fitDewakss()}}), fitted afresh with \code{...};
-or a fit.}
+\item{method}{\code{"local"} (see \code{\link[=fitLocal]{fitLocal()}}), \code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}) or \code{"dewakss"} (see
+\code{\link[=fitDewakss]{fitDewakss()}}), fitted afresh with \code{...}; or a fit. \code{\link[=compareDenoisers]{compareDenoisers()}} shows which suits your data.}
 
 \item{summary}{What to report of each value's posterior: \code{"mean"}, \code{"mode"}, \code{"sample"} (one draw) or \code{"variance"}.
 With a pair such as \code{c("mean", "sample")}, the second applies to the zeros of gated models.}
@@ -80,8 +80,9 @@ container does it, so it can stand in for \code{logcounts} or Seurat's \code{dat
 }
 \details{
 Denoised values suit plots, embeddings and clustering. They share information between cells, so \strong{tests between
-groups belong on the raw counts}. Means are never zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed.
-Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if the default assay was never normalised.
+groups belong on the raw counts}, and correlation and network work on \code{\link[=drawCounts]{drawCounts()}}. Means are never zero, so
+Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if the
+default assay was never normalised.
 }
 \section{Scales}{
 
@@ -103,14 +104,14 @@ DEWAKSS gives only means, and no molecules. A mode needs \code{"molecules"}, and
 A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
 whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A
-DEWAKSS fit applies only to its own counts: denoise, then subset.
+local or DEWAKSS fit applies only to its own counts: denoise, then subset.
 }
 
 \examples{
 sce <- mockCells(nCells = 300, nGenes = 400)
-sce <- denoise(sce, "posterior")
+sce <- denoise(sce)
 SummarizedExperiment::assay(sce, "denoised")[1:3, 1:4]
 
 # More from the same fit: one draw of the true counts.
-sce <- denoise(sce, from = "posterior", summary = "sample", name = "draw")
+sce <- denoise(sce, from = "local", summary = "sample", name = "draw")
 }

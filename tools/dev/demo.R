@@ -5,7 +5,7 @@ library(ggplot2)
 figure <- commandArgs(trailingOnly = TRUE)[1L]
 
 sce <- mockCells(nCells = 2000, nGenes = 2000, seed = 1)
-seconds <- system.time(sce <- denoise(sce, "posterior"))[["elapsed"]]
+seconds <- system.time(sce <- denoise(sce))[["elapsed"]]
 print(getFit(sce))
 
 assay <- function(name) as.matrix(SummarizedExperiment::assay(sce, name))
@@ -21,6 +21,9 @@ print(
     c("RMS error" = sqrt(mean((values - truth)^2)), correlation = cor(c(values), c(truth)))
   }))
 )
+
+cat("\nWithout the truth, judged on held-out molecules:\n")
+print(compareDenoisers(sce, seed = 1)[c("method", "gain", "se", "seconds")], digits = 3L)
 
 shown <- seq(1L, length(truth), by = 199L)
 points <- data.frame(

@@ -4,6 +4,8 @@ use std::ffi::{c_uint, c_void};
 
 use extendr_api::SEXP;
 use extendr_api::prelude::*;
+use limpid_core::Error;
+use limpid_core::graph::Graph;
 use ndarray::Array2;
 
 use crate::reply::{Failure, Outcome};
@@ -86,7 +88,7 @@ impl Buffer {
         columns: usize,
         dimnames: Option<&Robj>,
     ) -> Outcome<Robj> {
-        let invalid = |_| limpid_core::Error::Invalid("dimnames");
+        let invalid = |_| Error::Invalid("dimnames");
         self.0.set_attrib("dim", [rows as i32, columns as i32]).map_err(invalid)?;
         if let Some(dimnames) = dimnames {
             self.0.set_attrib("dimnames", dimnames).map_err(invalid)?;
@@ -100,6 +102,16 @@ pub fn columns_of(table: &Array2<f64>) -> Outcome<Robj> {
     let mut buffer = Buffer::reals(table.len())?;
     buffer.as_reals().iter_mut().zip(table).for_each(|(slot, &value)| *slot = value);
     buffer.into_matrix(table.ncols(), table.nrows(), None)
+}
+
+/// The slots of a dgCMatrix whose columns are the graph's rows.
+pub fn slots_of(graph: &Graph) -> Outcome<List> {
+    Error::unless(i32::try_from(graph.nnz()).is_ok(), "k")?;
+    let (mut cells, mut weights) = (Buffer::integers(graph.nnz())?, Buffer::reals(graph.nnz())?);
+    cells.as_codes().copy_from_slice(graph.indices());
+    weights.as_reals().copy_from_slice(graph.data());
+    let starts: Vec<i32> = graph.proper_indptr().iter().map(|&start| start as i32).collect();
+    Ok(list!(i = cells.into_vector(), p = starts, x = weights.into_vector()))
 }
 
 /// Page faults cost more than the arithmetic of a dense result, and huge pages make them rare.

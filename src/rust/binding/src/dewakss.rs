@@ -3,13 +3,13 @@
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
 use limpid_core::dewakss::{Options, Score, Setting, Start, fit};
-use limpid_core::graph::{Graph, Kernel, Mode, Normalization, Smoother, from_affinities};
+use limpid_core::graph::{Kernel, Mode, Normalization, Smoother, from_affinities};
 use limpid_core::{Error, Result};
 
-use crate::allocate::{Buffer, columns_of};
+use crate::allocate::{columns_of, slots_of};
 use crate::embedding::{read_neighbors, read_search};
 use crate::read::Fields;
-use crate::reply::{Outcome, reply};
+use crate::reply::reply;
 use crate::session::run_on_block;
 
 fn read_normalization(fields: &Fields) -> Result<Normalization<'_>> {
@@ -29,16 +29,6 @@ fn read_setting(setting: &Fields) -> Result<Setting> {
     let (others, decay, symmetrize) =
         (setting.size("others")?, setting.number("decay")?, setting.flag("symmetrize")?);
     Ok(Setting { pcs: setting.size("pcs")?, kernel: Kernel { others, mode, decay, symmetrize } })
-}
-
-/// The slots of a dgCMatrix whose columns are the graph's rows.
-fn slots_of(graph: &Graph) -> Outcome<List> {
-    Error::unless(i32::try_from(graph.nnz()).is_ok(), "k")?;
-    let (mut cells, mut weights) = (Buffer::integers(graph.nnz())?, Buffer::reals(graph.nnz())?);
-    cells.as_codes().copy_from_slice(graph.indices());
-    weights.as_reals().copy_from_slice(graph.data());
-    let starts: Vec<i32> = graph.proper_indptr().iter().map(|&start| start as i32).collect();
-    Ok(list!(i = cells.into_vector(), p = starts, x = weights.into_vector()))
 }
 
 #[extendr]

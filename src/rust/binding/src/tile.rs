@@ -2,6 +2,7 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
+use limpid_core::heldout::{Given, Score, score};
 use limpid_core::output::{Denoiser, Scale, write_tile};
 use limpid_core::{Error, Result};
 
@@ -9,20 +10,45 @@ use crate::allocate::Buffer;
 use crate::read::Fields;
 use crate::reply::{Outcome, reply};
 use crate::session::run;
-use crate::{dewakss, mock, posterior};
+use crate::{dewakss, local, mock, posterior};
+
+/// Runs `work` on the denoiser that `call$recipe` and `call$counts` stand for.
+fn with_denoiser(
+    call: &Fields,
+    work: impl FnOnce(&Fields, &dyn Counts, &dyn Denoiser) -> Outcome<Robj>,
+) -> Outcome<Robj> {
+    let (recipe, counts) = (call.nested("recipe")?, call.counts("counts")?);
+    let write = |denoiser: &dyn Denoiser| work(&recipe, &counts, denoiser);
+    match recipe.text("method")? {
+        "local" => local::with_denoiser(&recipe, &counts, write),
+        "posterior" => write(&posterior::denoiser(&recipe, &counts)?),
+        "dewakss" => write(&dewakss::denoiser(&recipe, &counts, &recipe.counts("graph")?)?),
+        "truth" => write(&mock::read_expression(&recipe)?),
+        "sparse" => write(&Given::Sparse(&counts)),
+        "dense" => write(&Given::Dense(recipe.table("values")?)),
+        _ => Err(Error::Invalid("method").into()),
+    }
+}
 
 #[extendr]
 fn native_tile(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
-        let (recipe, counts) = (call.nested("recipe")?, call.counts("counts")?);
-        let write = |denoiser: &dyn Denoiser| tile(&call, &recipe, &counts, denoiser);
-        match recipe.text("method")? {
-            "posterior" => write(&posterior::denoiser(&recipe, &counts)?),
-            "dewakss" => write(&dewakss::denoiser(&recipe, &counts, &recipe.counts("graph")?)?),
-            "truth" => write(&mock::read_expression(&recipe)?),
-            _ => Err(Error::Invalid("method").into()),
-        }
+        with_denoiser(&call, |recipe, counts, denoiser| tile(&call, recipe, counts, denoiser))
+    })
+}
+
+#[extendr]
+fn native_score(call: Robj) -> List {
+    reply(|| {
+        let call = Fields::new(&call);
+        let (held_out, expected) = (call.counts("heldOut")?, call.reals("expected")?);
+        with_denoiser(&call, |_, _, denoiser| {
+            let scores = run(&call, |progress| score(denoiser, &held_out, expected, progress))?;
+            let each = |get: fn(&Score) -> f64| scores.iter().map(get).collect::<Vec<_>>();
+            let (loss, squares) = (each(|cell| cell.loss), each(|cell| cell.squared_log_error));
+            Ok(list!(loss = loss, squaredLogError = squares).into())
+        })
     })
 }
 
@@ -50,4 +76,5 @@ fn tile(
 extendr_module! {
     mod tile;
     fn native_tile;
+    fn native_score;
 }

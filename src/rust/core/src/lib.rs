@@ -9,6 +9,7 @@ pub mod decipher;
 pub mod dewakss;
 mod error;
 pub mod graph;
+pub mod heldout;
 pub mod local;
 pub mod mock;
 pub mod neighbors;

@@ -5,7 +5,7 @@ use rand_distr::Binomial;
 use rayon::prelude::*;
 
 use super::survey::WHOLE_TOLERANCE;
-use super::{Counts, Csc};
+use super::{Counts, Csc, gene_totals};
 use crate::random::{Key, Purpose};
 use crate::{Error, Progress, Result};
 
@@ -43,9 +43,11 @@ pub fn rewrite(
         }
         Rewrite::Thin { share, seed } => {
             Error::unless((0.0..=1.0).contains(&share), "share")?;
-            let key = Key::new(seed, Purpose::Thinning);
+            // A part that is split again with the same seed must not meet the same coins.
+            let molecules: f64 = gene_totals(counts, progress.uncounted())?.iter().sum();
+            let key = Key::new(seed, Purpose::Thinning).at(molecules as usize);
             map(counts, values, progress, |gene, cell, value| {
-                thin(value as usize, share, key.at(cell).at(gene))
+                thin(value.round() as usize, share, key.at(cell).at(gene))
             })
         }
         Rewrite::FreemanTukey { factors } => {

@@ -2,6 +2,7 @@
 
 mod edges;
 mod smooth;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -11,6 +12,7 @@ use sprs::CsMatI;
 
 pub(crate) use edges::Edges;
 pub use smooth::{Normalization, Smoother};
+pub(crate) use sources::{Sources, mark_neighbors, tour};
 pub(crate) use walk::Walk;
 pub use walk::power_coefficients;
 pub(crate) use weights::{Scratch, Weights};

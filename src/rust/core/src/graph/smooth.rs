@@ -3,6 +3,7 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
+use super::{Sources, mark_neighbors, tour};
 use crate::counts::{Counts, freeman_tukey};
 use crate::output::{Denoiser, Filler, GeneSelection};
 use crate::simd::{Arch, Simd};
@@ -40,27 +41,7 @@ pub struct Smoother<'a> {
     pub rescale: &'a [f64],
 }
 
-/// The normalised entries of a slab, for a run of cells.
-#[derive(Default)]
-struct Sources {
-    ends: Vec<usize>,
-    rows: Vec<u16>,
-    values: Vec<f64>,
-}
-
 impl Smoother<'_> {
-    fn read_sources(&self, genes: &GeneSelection, cells: &[usize]) -> Result<Sources> {
-        let mut sources = Sources { ends: vec![0], ..Sources::default() };
-        for (&cell, entries) in cells.iter().zip(genes.read(self.counts, cells)?.cells()) {
-            genes.for_each_entry(entries, |row, value| {
-                sources.rows.push(row as u16);
-                sources.values.push(self.normalization.apply(cell, value));
-            });
-            sources.ends.push(sources.rows.len());
-        }
-        Ok(sources)
-    }
-
     fn one_step<'s>(
         &'s self,
         genes: &'s GeneSelection,
@@ -68,34 +49,17 @@ impl Smoother<'_> {
         progress: Progress<'_>,
     ) -> Result<Filler<'s>> {
         let n_cells = self.counts.n_cells();
-        let mut is_needed = vec![cells.len() >= n_cells; n_cells];
-        if cells.len() < n_cells {
-            for entries in self.graph.read(cells, 0..n_cells)?.cells() {
-                entries.genes.iter().for_each(|&other| is_needed[other as usize] = true);
-            }
-        }
-        let needed: Vec<usize> = (0..n_cells).filter(|&cell| is_needed[cell]).collect();
-        let mut place = vec![0; n_cells];
-        (0u32..).zip(&needed).for_each(|(at, &cell)| place[cell] = at);
-        let read = |cells| progress.check().and_then(|()| self.read_sources(genes, cells));
-        let sources = needed.par_chunks(BLOCK_CELLS).map(read).collect::<Result<Vec<_>>>()?;
+        let mut marks = vec![false; n_cells];
+        mark_neighbors(self.graph, cells, &mut marks)?;
+        let place = |cell, row, value| (0, row as u16, self.normalization.apply(cell, value));
+        let sources = Sources::read(self.counts, genes, &marks, 1, place, progress)?.remove(0);
 
         Ok(Box::new(move |cells, columns| {
             let mut sums = [0.0; SPARSE_SLAB];
             for ((&cell, column), weights) in
                 cells.iter().zip(columns).zip(self.graph.read(cells, 0..n_cells)?.cells())
             {
-                for (other, weight) in weights.iter() {
-                    let (block, at) = (
-                        &sources[place[other] as usize / BLOCK_CELLS],
-                        place[other] as usize % BLOCK_CELLS,
-                    );
-                    let span = block.ends[at]..block.ends[at + 1];
-                    for (&row, value) in block.rows[span.clone()].iter().zip(&block.values[span]) {
-                        // The remainder only spares the bounds check.
-                        sums[usize::from(row) % SPARSE_SLAB] += weight * value;
-                    }
-                }
+                sources.add_to(weights, &mut sums);
                 column
                     .iter_mut()
                     .zip(&mut sums)
@@ -205,6 +169,13 @@ fn add_rows(weights: crate::counts::Entries<'_>, values: &[f64], sums: &mut [f64
 impl Denoiser for Smoother<'_> {
     fn slab_genes(&self) -> usize {
         if self.powers.is_some() { DENSE_SLAB } else { SPARSE_SLAB }
+    }
+
+    fn turns(&self) -> Result<Option<Vec<usize>>> {
+        Error::unless(self.graph.n_cells() == self.counts.n_cells(), "graph")?;
+        let mut turns = vec![0; self.graph.n_cells()];
+        tour(self.graph)?.into_iter().enumerate().for_each(|(turn, cell)| turns[cell] = turn);
+        Ok(Some(turns))
     }
 
     fn prepare<'s>(

@@ -1,1 +1,69 @@
 //! The posterior whose prior comes from each cell's neighbours.
+//!
+//! A count is Poisson around an expected count, whose prior is a mixture of two Gammas with a common
+//! mean. That mean is a weighted sum of several estimates, none of which uses the count itself. Genes
+//! are dealt into folds, and a fold's neighbours are found from the other folds' genes, so a count
+//! does not choose its own neighbours either.
+
+mod bins;
+mod denoise;
+mod embed;
+mod estimates;
+mod fit;
+mod mode;
+mod pool;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod update;
+mod weights;
+
+use ndarray::ArrayView2;
+
+pub use denoise::{Local, Prior};
+pub use fit::{Embedding, Fit, Options, fit};
+
+use crate::counts::{Counts, Csc};
+use crate::{Error, Result};
+
+/// Graphs of each fold, from the fewest neighbours to the most.
+pub const GRAPHS: usize = 2;
+/// How many leading components each regression uses. Weak genes lean on the short ones.
+const REGRESSIONS: [usize; 4] = [3, 7, 15, usize::MAX];
+/// The gene's mean, then the graphs, then the regressions.
+pub const ESTIMATES: usize = 1 + GRAPHS + REGRESSIONS.len();
+
+/// How the cells lie, as the genes outside one fold see them.
+pub struct Fold<'a> {
+    /// Transition matrices, with each cell's row in its column.
+    pub graphs: [Csc<'a>; GRAPHS],
+    /// Cells x terms: the constant and the components, times the root of each cell's share of the
+    /// depth, made orthonormal in that order.
+    pub basis: ArrayView2<'a, f64>,
+}
+
+/// All that the estimates are made from, for the cells of one block.
+pub struct Neighborhoods<'a> {
+    pub counts: &'a dyn Counts,
+    /// Each cell's share of the total depth.
+    pub shares: &'a [f64],
+    pub folds: Vec<Fold<'a>>,
+    pub fold_of: &'a [u32],
+    /// Genes x terms: counts over the root of the share, projected on the basis of the gene's fold.
+    /// The first term is the gene's total.
+    pub slopes: ArrayView2<'a, f64>,
+}
+
+impl Neighborhoods<'_> {
+    fn check(&self) -> Result<()> {
+        let (n_genes, n_cells) = (self.counts.n_genes(), self.counts.n_cells());
+        let terms = self.slopes.ncols();
+        Error::unless(self.shares.len() == n_cells, "shares")?;
+        Error::unless(self.slopes.nrows() == n_genes && terms > 0, "slopes")?;
+        Error::unless(self.folds.iter().all(|fold| fold.basis.dim() == (n_cells, terms)), "basis")?;
+        let is_square = |graph: &Csc<'_>| [graph.n_genes(), graph.n_cells()] == [n_cells; 2];
+        Error::unless(self.folds.iter().flat_map(|fold| &fold.graphs).all(is_square), "graphs")?;
+        let known = |&fold: &u32| (fold as usize) < self.folds.len();
+        Error::unless(self.fold_of.len() == n_genes && self.fold_of.iter().all(known), "foldOf")
+    }
+}

@@ -16,6 +16,11 @@ pub trait Denoiser: Sync {
         usize::MAX
     }
 
+    /// A rank for every cell, if cells of nearby ranks are quicker to fill together.
+    fn turns(&self) -> Result<Option<Vec<usize>>> {
+        Ok(None)
+    }
+
     /// Does the work that `cells` share for these genes.
     fn prepare<'s>(
         &'s self,
@@ -43,6 +48,8 @@ pub enum Scale<'a> {
 const PIECE_VALUES: usize = 1 << 15;
 /// Cells per piece, so that a tile of one gene is shared among threads too.
 const PIECE_CELLS: usize = 1024;
+/// The least cells per piece, where they share their sources.
+const SHARING_CELLS: usize = 48;
 
 /// Fills `tile` (`genes` x `cells`) in parallel. Both may be in any order and have repeats, and must
 /// lie within the denoiser's counts.
@@ -59,22 +66,26 @@ pub fn write_tile(
         return Ok(());
     }
     let width = denoiser.slab_genes().min(genes.len());
-    let piece = (PIECE_VALUES / width).clamp(1, PIECE_CELLS);
+    let mut piece = (PIECE_VALUES / width).clamp(1, PIECE_CELLS);
     let progress = progress.part(1.0 / tile.len() as f64);
+    let mut columns: Vec<_> = cells.iter().copied().zip(tile.chunks_mut(genes.len())).collect();
+    // A few genes of all cells fit in the cache anyway.
+    if let Some(turns) = if piece < PIECE_CELLS { denoiser.turns()? } else { None } {
+        columns.sort_by_key(|&(cell, _)| turns[cell]);
+        piece = piece.max(SHARING_CELLS);
+    }
     for (first, slab) in (0..).step_by(width).zip(genes.chunks(width)) {
         let selection = GeneSelection::new(slab);
         let fill = denoiser.prepare(&selection, cells, progress.uncounted())?;
-        tile.par_chunks_mut(piece * genes.len()).zip(cells.par_chunks(piece)).try_for_each(
-            |(tile, cells)| {
-                let mut columns: Vec<_> = tile
-                    .chunks_mut(genes.len())
-                    .map(|column| &mut column[first..][..slab.len()])
-                    .collect();
-                fill(cells, &mut columns)?;
-                scale.apply(cells, columns)?;
-                progress.advance((cells.len() * slab.len()) as f64)
-            },
-        )?;
+        columns.par_chunks_mut(piece).try_for_each(|columns| {
+            let parts = columns
+                .iter_mut()
+                .map(|(cell, column)| (*cell, &mut column[first..][..slab.len()]));
+            let (cells, mut parts): (Vec<usize>, Vec<_>) = parts.unzip();
+            fill(&cells, &mut parts)?;
+            scale.apply(&cells, parts)?;
+            progress.advance((cells.len() * slab.len()) as f64)
+        })?;
     }
     Ok(())
 }

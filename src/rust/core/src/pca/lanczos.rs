@@ -20,6 +20,13 @@ pub const RESOLUTION: f64 = 2e-7;
 const TASK_ROWS: usize = 1024;
 const TASK_COLUMNS: usize = 64;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    Converged,
+    /// A fixed number of steps.
+    Rough,
+}
+
 pub struct Eigenpairs {
     /// Largest first.
     pub values: Vec<f64>,
@@ -41,6 +48,7 @@ pub fn largest_eigenpairs(
     start: Vec<Row>,
     wanted: usize,
     floor: f64,
+    effort: Effort,
     progress: Progress<'_>,
 ) -> Result<Eigenpairs> {
     let size = start.len();
@@ -48,7 +56,7 @@ pub fn largest_eigenpairs(
     // Column j of the operator in the basis, down to the end of j's own block.
     let mut projected: Vec<Vec<f64>> = Vec::new();
     // Eigenvalues in the noise lie close together, and need about this many vectors to part.
-    let expected = (4 * wanted + 256).min(size);
+    let expected = (4 * wanted + if effort == Effort::Rough { 8 } else { 256 }).min(size);
     let mut next_check = expected;
     let (mut panel, mut small) = (start, Vec::new());
     loop {
@@ -88,7 +96,7 @@ pub fn largest_eigenpairs(
             square.max(0.0).sqrt() / allowed.max(f64::MIN_POSITIVE)
         };
         let excess = (0..wanted).map(excess).fold(0.0, f64::max);
-        if excess <= 1.0 || basis.len() == size {
+        if excess <= 1.0 || effort == Effort::Rough || basis.len() == size {
             return Ok(Eigenpairs { panels: basis.rotated(rotation.as_ref()), values });
         }
         // A check costs as much as many steps. Near the end, 6% more vectors gain about a digit.

@@ -9,7 +9,7 @@ mod tests;
 use ndarray::Array2;
 
 pub use cross_validation::cross_validation_losses;
-use lanczos::{RESOLUTION, largest_eigenpairs, random_panel};
+use lanczos::{Effort, RESOLUTION, largest_eigenpairs, random_panel};
 pub use spectrum::{standardized_gram, symmetric_eigenvalues};
 
 use crate::counts::Packed;
@@ -26,6 +26,21 @@ pub struct Pca {
 }
 
 pub fn pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result<Pca> {
+    pca_with(matrix, components, Effort::Converged, progress)
+}
+
+/// For a third of the work: components that stand above the noise, then any directions from within
+/// it that have nearly as much variance as the true components.
+pub fn rough_pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result<Pca> {
+    pca_with(matrix, components, Effort::Rough, progress)
+}
+
+fn pca_with(
+    matrix: &Packed,
+    components: usize,
+    effort: Effort,
+    progress: Progress<'_>,
+) -> Result<Pca> {
     let (n_cells, n_genes) = (matrix.n_cells(), matrix.n_genes());
     Error::unless(n_cells > 1, "cells")?;
     let wanted = components.min(n_cells).min(n_genes);
@@ -46,13 +61,21 @@ pub fn pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result
     // the cells does not matter.
     let start = random_panel(n_genes, 0);
     let pairs = if n_genes <= n_cells {
-        largest_eigenpairs(|panel| to_genes(&to_cells(panel)?), start, wanted, floor, progress)?
+        largest_eigenpairs(
+            |panel| to_genes(&to_cells(panel)?),
+            start,
+            wanted,
+            floor,
+            effort,
+            progress,
+        )?
     } else {
         largest_eigenpairs(
             |panel| to_cells(&to_genes(panel)?),
             to_cells(&start)?,
             wanted,
             floor,
+            effort,
             progress,
         )?
     };

@@ -5,7 +5,7 @@ use std::ops::{Add, Neg};
 use bytemuck::{Pod, cast};
 use pulp::Simd;
 
-/// `f32` or `f64`. Only [`super::Lanes`] should need these items.
+/// `f32` or `f64`. Its instructions are for [`super::Lanes`] alone.
 pub trait Real: Pod + Add<Output = Self> + Neg<Output = Self> {
     type Register<S: Simd>: Pod;
 

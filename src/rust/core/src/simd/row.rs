@@ -3,6 +3,8 @@
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use pulp::Simd;
 
+use super::Lanes;
+
 /// One row of a narrow matrix. It is exactly a cache line, so a sparse product touches one line for
 /// each entry.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Pod, Zeroable)]
@@ -11,6 +13,24 @@ pub struct Row(pub [f32; Row::LEN]);
 
 impl Row {
     pub const LEN: usize = 16;
+
+    /// The register that starts at column `at`.
+    #[inline(always)]
+    pub fn lanes<S: Simd>(&self, simd: S, at: usize) -> Lanes<S, f32> {
+        Lanes::load(simd, &self.0, at)
+    }
+
+    /// The columns whose values are above `limit`, without a branch for each of the others.
+    #[inline(always)]
+    pub fn lanes_above(&self, limit: f32) -> impl Iterator<Item = usize> {
+        let mut marks = 0u32;
+        (0..Self::LEN).for_each(|lane| marks |= u32::from(self.0[lane] > limit) << lane);
+        std::iter::from_fn(move || {
+            let lane = (marks != 0).then(|| marks.trailing_zeros() as usize % Self::LEN)?;
+            marks &= marks - 1;
+            Some(lane)
+        })
+    }
 
     #[inline(always)]
     pub fn add_scaled<S: Simd>(&mut self, simd: S, other: &Self, factor: f32) {

@@ -1,0 +1,186 @@
+#' Fit the local denoiser: a posterior whose prior comes from each cell's neighbours
+#'
+#' The default of [denoise()]. Similar cells say what to expect of each gene in a cell, and the cell's own count then
+#' updates that. How far to trust either is learnt for each gene, so there is nothing to tune.
+#'
+#' Genes are dealt into `folds`. For each fold, cells are embedded by a PCA of the *other* folds' Pearson residuals, so
+#' that a count cannot choose its own neighbours. The prior mean of an entry mixes the gene's mean, the pooled counts of
+#' near and of wider neighbours, and regressions on the PCs; none of them uses the entry itself. A gene that its
+#' neighbours do not predict keeps its mean. The prior has a heavy tail, so a count that is far from it is believed.
+#'
+#' @section Limits:
+#' * **Weak rare types are largely erased.** Ten cells with 30 well-expressed markers raised eightfold keep over 80% of
+#'   the log fold change. At fourfold, or with markers seen in under a sixth of the cells, the PCA cannot find such a
+#'   group, and most of the change is lost. Look for rare types in the raw counts too.
+#' * Means of neighbouring cells share noise, which shows as some correlation between genes. Use [drawCounts()] for
+#'   correlation and network work, and the **raw counts for tests between groups**.
+#' * Without `block` or `dimred`, batch effects are kept as though they were biology.
+#' * The neighbour search takes time that grows with the square of the number of cells.
+#'
+#' @inheritParams limpid-arguments
+#' @param folds The number of gene folds, up to 20. One is faster and nearly as accurate, but invents more correlation
+#'   and has intervals that are too narrow.
+#' @param pcs The number of PCs, or of leading columns of `dimred`, up to 200. Like the numbers of neighbours, it
+#'   shrinks on small inputs.
+#' @param capture The share of each cell's molecules that was counted: `"anchor"` for its depth over `totalMolecules`,
+#'   or a per-cell argument, or one number. It matters only on the `"molecules"` scale.
+#' @param totalMolecules The assumed number of mRNA molecules in a cell.
+#' @param dimred An embedding to use in place of the PCA, such as a batch-corrected one: the name of one in `x`, or a
+#'   matrix with cells in rows. It has seen every gene, so there is one fold.
+#' @return A fit; see [limpidLocal] for its methods. It applies only to the counts that it was made from.
+#' @references The prior joins those of SCRIBE (see [fitPosterior()]) and DEWAKSS (see [fitDewakss()]).
+#' @examples
+#' sce <- mockCells(nCells = 400, nGenes = 400)
+#' fit <- fitLocal(sce)
+#' fit
+#' sce <- denoise(sce, fit)
+#' @export
+fitLocal <- function(
+  x,
+  folds = 3,
+  pcs = 30,
+  capture = "anchor",
+  totalMolecules = 2e5,
+  dimred = NULL,
+  subsetRow = NULL,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  block = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
+  .runFit("local", environment())
+}
+
+.localDenoiser <- function() {
+  list(
+    export = fitLocal,
+    fit = .fitLocal,
+    check = .checkLocal,
+    recipe = .localRecipe,
+    summaries = c("mean", "mode", "sample", "variance"),
+    scales = function(settings) c("log", "counts", "molecules"),
+    reads = function(settings) "whole"
+  )
+}
+
+.fitLocal <- function(input, session, settings) {
+  settings <- .checkLocalSettings(settings, input)
+  depth <- .depthOf(input)
+  cellsByBlock <- .blocksToFit(input)
+  .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
+  plans <- lapply(lengths(cellsByBlock), .planLocal, settings, input)
+  shrunk <- plans[[which.min(lengths(cellsByBlock))]]
+  if (shrunk$isShrunk) {
+    .inform(
+      session,
+      "To suit ",
+      if (is.null(input$block)) "the size of `x`" else "the smallest block",
+      ", the fit uses ",
+      .counted(shrunk$pcs, "component"),
+      " and up to ",
+      .counted(max(shrunk$others), "neighbour"),
+      "."
+    )
+  }
+
+  fits <- .nativeByBlock(native_fit_local, session, "Fitting", input, cellsByBlock, function(cells, block) {
+    plan <- plans[[block]]
+    list(
+      depth = depth[cells],
+      folds = settings$folds,
+      pcs = plan$pcs,
+      others = plan$others,
+      embedded = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L]),
+      embedding = if (!is.null(settings$dimred)) settings$dimred[cells, seq_len(plan$pcs), drop = FALSE]
+    )
+  })
+  blocks <- Map(fits, cellsByBlock, plans, f = function(block, cells, plan) {
+    block$folds <- lapply(block$folds, function(fold) {
+      fold$graphs <- lapply(fold$graphs, function(slots) .sparseFromSlots(slots$i, slots$p, slots$x, length(cells)))
+      fold
+    })
+    c(block, list(cells = cells, others = plan$others))
+  })
+  .newFit("local", "limpidLocal", input, settings, blocks = blocks)
+}
+
+.checkLocalSettings <- function(settings, input) {
+  if (identical(unname(settings$capture), "flat")) {
+    .stop("The local model says nothing about capture, so it cannot be \"flat\". Use \"anchor\", or give numbers.")
+  }
+  checked <- list(
+    folds = .checkWhole(settings$folds, 1L, 20L, "folds"),
+    pcs = .checkWhole(settings$pcs, 1L, 200L, "pcs"),
+    capture = .checkCaptureSetting(settings$capture, input),
+    totalMolecules = .checkNumber(settings$totalMolecules, 1, 1e12, "totalMolecules"),
+    dimred = if (!is.null(settings$dimred)) .readEmbedding(settings$dimred, input),
+    subsetRow = .resolveSubset(settings$subsetRow, input)
+  )
+  idle <- c(folds = !checked$folds %in% c(1L, formals(fitLocal)$folds), subsetRow = !is.null(checked$subsetRow))
+  if (!is.null(checked$dimred) && any(idle)) {
+    .stop("With `dimred`, ", .listSome(names(which(idle))), " would have no effect. Leave it out.")
+  }
+  checked
+}
+
+# The sizes that suit a block. A regression needs several cells for each term, and the widest graph must differ from
+# the gene's mean.
+.planLocal <- function(nCells, settings, input) {
+  wanted <- list(pcs = min(settings$pcs, ncol(settings$dimred)), others = c(14L, 99L))
+  available <- if (is.null(settings$dimred)) length(settings$subsetRow %||% input$geneTotals)
+  plan <- list(
+    pcs = as.integer(max(min(wanted$pcs, nCells %/% 4L, available), 1L)),
+    others = as.integer(pmax(pmin(wanted$others, nCells %/% c(8L, 2L)), 1L))
+  )
+  c(plan, isShrunk = any(unlist(plan) < unlist(wanted)))
+}
+
+.checkLocal <- function(fit) {
+  within <- function(values, least) is.double(values) && isTRUE(min(values, 1) >= least && max(values, 1) < 1e30)
+  soundGraph <- function(graph) {
+    is(graph, "dgCMatrix") && within(graph@x, 0) && isTRUE(methods::validObject(graph, test = TRUE))
+  }
+  soundFold <- function(fold) is.list(fold) && within(fold$basis, -2) && all(vapply(fold$graphs, soundGraph, NA))
+  soundBlock <- function(block) {
+    is.list(block) &&
+      all(mapply(within, block[c("shares", "slopes", "coefficients", "shape")], c(1e-30, -1e30, 0, 1e-3))) &&
+      length(block$shape) == fit$data$dim[1L] &&
+      all(vapply(block$folds, soundFold, NA))
+  }
+  sound <- length(fit$data$dim) == 2L &&
+    length(fit$blocks) == max(nlevels(fit$data$block), 1L) &&
+    all(vapply(fit$blocks, soundBlock, NA))
+  if (!sound) .stopDamaged("its graphs or parameters are missing or out of range")
+}
+
+.localRecipe <- function(fit, input, rows, request, session) {
+  .requireFittedCounts(fit, input)
+  if (length(request$summary) > 1L) {
+    .stop("The second of a pair in `summary` is for gated zeros, and the local model has none. Give one summary.")
+  }
+  list(
+    blocks = unname(fit$blocks),
+    capture = if (request$scale == "molecules") .localCapture(fit, session),
+    summary = request$summary,
+    seed = request$seed,
+    draw = request$draw %||% 0L
+  )
+}
+
+.localCapture <- function(fit, session) {
+  anchors <- .anchors(fit$settings, fit$data$givenDepth %||% fit$data$cellTotals)
+  if (is.null(anchors)) {
+    return(fit$settings$capture)
+  }
+  .inform(
+    session,
+    "Numbers of molecules assume ",
+    .number(fit$settings$totalMolecules),
+    " in a cell (`totalMolecules`)."
+  )
+  pmin(pmax(anchors, 1e-12), 1)
+}

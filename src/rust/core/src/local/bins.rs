@@ -1,0 +1,79 @@
+//! Genes of like strength form a bin, and share information about their weights and shapes.
+
+use rayon::prelude::*;
+
+use super::Neighborhoods;
+use super::estimates::{SLAB_GENES, Slab};
+use super::shape::{fit_shapes, likelihoods};
+use super::weights::{Evidence, PerEstimate, fit_weights};
+use crate::graph::tour;
+use crate::output::GeneSelection;
+use crate::random::{Key, Purpose};
+use crate::{Progress, Result};
+
+const BINS: usize = 10;
+const LEAST_BIN_GENES: usize = 100;
+/// A bin with more non-zero counts than this is fitted on a sample of the cells.
+const MOST_ENTRIES: f64 = 6e6;
+
+/// Bins whose estimates are made in one pass over the graphs.
+#[derive(Default)]
+pub struct Group {
+    pub genes: Vec<usize>,
+    sizes: Vec<usize>,
+    /// About how many non-zero counts the genes have.
+    entries: f64,
+}
+
+/// `ranked` are the genes with counts, from the largest total down.
+pub fn group_bins(ranked: &[usize], totals: &[f64], n_cells: usize) -> Vec<Group> {
+    let (len, n_cells) = (ranked.len(), n_cells as f64);
+    let bins = (len / LEAST_BIN_GENES).clamp(1, BINS).max(len.div_ceil(SLAB_GENES));
+    let mut groups: Vec<Group> = Vec::new();
+    for genes in (0..bins).map(|bin| &ranked[bin * len / bins..(bin + 1) * len / bins]) {
+        let seen = |&gene: &usize| -n_cells * (-totals[gene] / n_cells).exp_m1();
+        let entries: f64 = genes.iter().map(seen).sum();
+        let is_full = |group: &Group| {
+            group.genes.len() + genes.len() > SLAB_GENES || group.entries + entries > MOST_ENTRIES
+        };
+        if groups.last().is_none_or(is_full) {
+            groups.push(Group::default());
+        }
+        let group = groups.last_mut().expect("one was just added");
+        group.genes.extend(genes);
+        group.sizes.push(genes.len());
+        group.entries += entries;
+    }
+    groups
+}
+
+impl Group {
+    /// The coefficients and the shape of each gene.
+    pub fn fit(
+        &self,
+        neighborhoods: &Neighborhoods<'_>,
+        progress: Progress<'_>,
+    ) -> Result<Vec<(PerEstimate, f64)>> {
+        let (key, share) = (Key::new(0, Purpose::Local), MOST_ENTRIES / self.entries);
+        let mut cells = tour(&neighborhoods.folds[0].graphs[0])?;
+        cells.retain(|&cell| key.at(cell).uniform() < share);
+        let selection = GeneSelection::new(&self.genes);
+        let slab = Slab::new(neighborhoods, &selection, &cells, progress.uncounted())?;
+        let evidence = Evidence::gather(&slab, &cells, progress.part(0.7))?;
+        drop(slab);
+
+        let (mut rest, mut fitted) = (&evidence[..], Vec::new());
+        for &size in &self.sizes {
+            let bin = rest.split_off(..size).expect("the sizes add up");
+            let coefficients = fit_weights(bin, progress.part(0.3 / self.sizes.len() as f64))?;
+            let of_gene = |(gene, &coefficients): (&Evidence, _)| {
+                let (counts, expected) = gene.predictions(coefficients);
+                progress.check().map(|()| likelihoods(counts, expected))
+            };
+            let spreads = bin.par_iter().zip(&coefficients).map(of_gene);
+            let shapes = fit_shapes(&spreads.collect::<Result<Vec<_>>>()?);
+            fitted.extend(coefficients.into_iter().zip(shapes));
+        }
+        Ok(fitted)
+    }
+}

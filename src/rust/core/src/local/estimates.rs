@@ -1,0 +1,203 @@
+//! The estimates of a cell's expected counts that do not use its own counts, for a slab of genes.
+
+use std::ops::Range;
+
+use bytemuck::cast_slice_mut;
+
+use rayon::prelude::*;
+
+use super::pool::{POOL_GENES, Pool, STRIP};
+use super::{ESTIMATES, GRAPHS, Neighborhoods, REGRESSIONS};
+use crate::counts::{Counts, Entries};
+use crate::graph::{Sources, mark_neighbors};
+use crate::output::GeneSelection;
+use crate::simd::{Arch, Row, Simd};
+use crate::{Error, Progress, Result};
+
+/// The most genes of a slab. A fold's sums then stay in the first-level cache.
+pub const SLAB_GENES: usize = POOL_GENES - STRIP;
+/// Above this mean count a gene is quicker to pool as a dense column.
+const STRONG_MEAN: f64 = 0.06;
+/// A regression never predicts less than this share of the gene's mean.
+const LEAST_SHARE: f32 = 0.05;
+/// A cell that has a component to itself cannot be left out of it.
+const MOST_LEVERAGE: f64 = 0.99;
+
+/// Sixteen genes of one fold, in one cell.
+#[derive(Clone, Copy, Default)]
+pub struct Panel {
+    pub counts: Row,
+    pub estimates: [Row; ESTIMATES],
+    /// The cell's, in the full regression. That estimate's variance is this share of a count's.
+    pub leverage: f32,
+}
+
+/// The genes are sorted by fold, and each fold fills whole panels.
+pub struct Slab<'s, 'a> {
+    of: &'s Neighborhoods<'a>,
+    /// For each row of the selection: its panel times sixteen, plus its lane.
+    pub places: Vec<usize>,
+    panels_of: Vec<Range<usize>>,
+    sources: Vec<Pool>,
+    /// For each panel, a row for each term.
+    slopes: Vec<Row>,
+}
+
+impl<'s, 'a> Slab<'s, 'a> {
+    /// Prepares the estimates of `cells`.
+    pub fn new(
+        of: &'s Neighborhoods<'a>,
+        selection: &GeneSelection,
+        cells: &[usize],
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let (genes, terms) = (selection.genes(), of.slopes.ncols());
+        Error::unless(genes.len() <= SLAB_GENES, "genes")?;
+        // Each fold's strong genes come first, and fill whole strips.
+        let is_strong = |gene: usize| of.slopes[[gene, 0]] > STRONG_MEAN * of.shares.len() as f64;
+        let (mut sizes, mut in_fold) = (vec![0usize; of.folds.len()], vec![(0, 0); genes.len()]);
+        let mut strips = Vec::new();
+        for strong in [true, false] {
+            for (row, &gene) in
+                genes.iter().enumerate().filter(|&(_, &gene)| is_strong(gene) == strong)
+            {
+                let fold = of.fold_of[gene] as usize;
+                in_fold[row] = (fold, sizes[fold] as u16);
+                sizes[fold] += 1;
+            }
+            if strong {
+                strips = sizes.iter().map(|size| size.div_ceil(STRIP)).collect();
+                sizes = strips.iter().map(|strips| strips * STRIP).collect();
+            }
+        }
+        let mut end = 0;
+        let panels = |size: &usize| {
+            let start = end;
+            end += size.div_ceil(Row::LEN);
+            start..end
+        };
+        let panels_of: Vec<Range<usize>> = sizes.iter().map(panels).collect();
+        let place = |&(fold, at): &(usize, u16)| panels_of[fold].start * Row::LEN + usize::from(at);
+        let places: Vec<usize> = in_fold.iter().map(place).collect();
+
+        let mut slopes = vec![Row::default(); end * terms];
+        for (&gene, place) in genes.iter().zip(&places) {
+            for (row, &slope) in
+                slopes[place / Row::LEN * terms..].iter_mut().zip(of.slopes.row(gene))
+            {
+                row.0[place % Row::LEN] = slope as f32;
+            }
+        }
+        let mut marks = vec![false; of.counts.n_cells()];
+        for (fold, _) in of.folds.iter().zip(&sizes).filter(|&(_, &size)| size > 0) {
+            fold.graphs.iter().try_for_each(|graph| mark_neighbors(graph, cells, &mut marks))?;
+        }
+        let deal = |_, row: usize, count: f64| (in_fold[row].0, in_fold[row].1, count as f32);
+        let sources = Sources::read(of.counts, selection, &marks, sizes.len(), deal, progress)?;
+        let sources = sources
+            .into_par_iter()
+            .zip(strips)
+            .map(|(all, strips)| Pool::new(all, strips, marks.len()))
+            .collect();
+        Ok(Self { of, places, panels_of, sources, slopes })
+    }
+
+    pub fn n_panels(&self) -> usize {
+        self.panels_of.last().map_or(0, |panels| panels.end)
+    }
+
+    /// Calls `visit(position in cells, first panel, panels)` for each fold of each cell.
+    pub fn visit(
+        &self,
+        cells: &[usize],
+        mut visit: impl FnMut(usize, usize, &[Panel]),
+    ) -> Result<()> {
+        let (mut sums, mut terms) = ([0.0; POOL_GENES], Vec::new());
+        let all_cells = 0..self.of.counts.n_cells();
+        for (fold, span) in self.panels_of.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
+            let mut panels = vec![Panel::default(); span.len()];
+            let graphs = self.of.folds[fold].graphs.iter();
+            let blocks = graphs.map(|graph| graph.read(cells, all_cells.clone()));
+            let blocks = blocks.collect::<Result<Vec<_>>>()?;
+            let mut rows: Vec<_> = blocks.iter().map(|block| block.cells()).collect();
+            for (position, &cell) in cells.iter().enumerate() {
+                let weights = std::array::from_fn(|graph| rows[graph].next().expect("a row each"));
+                average(self, fold, cell, weights, &mut sums, &mut panels);
+                regress(self, fold, cell, &mut terms, &mut panels);
+                visit(position, span.start, &panels);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The cell's own counts, and its neighbours' pooled counts over their pooled depth.
+#[pulp::with_simd(average = Arch::new())]
+#[inline(always)]
+fn average_with<S: Simd>(
+    _simd: S,
+    slab: &Slab<'_, '_>,
+    fold: usize,
+    cell: usize,
+    weights: [Entries<'_>; GRAPHS],
+    sums: &mut [f32; POOL_GENES],
+    panels: &mut [Panel],
+) {
+    let (sources, shares) = (&slab.sources[fold], slab.of.shares);
+    sources.add_to(Entries { genes: &[cell as u32], values: &[1.0] }, sums);
+    for (panel, sums) in panels.iter_mut().zip(cast_slice_mut::<_, [f32; Row::LEN]>(sums)) {
+        panel.counts.0 = std::mem::take(sums);
+    }
+    for (graph, weights) in weights.into_iter().enumerate() {
+        sources.add_to(weights, sums);
+        let pooled: f64 = weights.iter().map(|(other, weight)| weight * shares[other]).sum();
+        let factor = (shares[cell] / pooled) as f32;
+        for (panel, sums) in panels.iter_mut().zip(cast_slice_mut::<_, [f32; Row::LEN]>(sums)) {
+            panel.estimates[1 + graph].0 = std::mem::take(sums).map(|sum| sum * factor);
+        }
+    }
+}
+
+/// The gene's mean, and regressions on the embedding with the cell left out.
+#[pulp::with_simd(regress = Arch::new())]
+#[inline(always)]
+fn regress_with<S: Simd>(
+    simd: S,
+    slab: &Slab<'_, '_>,
+    fold: usize,
+    cell: usize,
+    terms: &mut Vec<f32>,
+    panels: &mut [Panel],
+) {
+    let (basis, share) = (slab.of.folds[fold].basis.row(cell), slab.of.shares[cell]);
+    terms.clear();
+    terms.extend(basis.iter().map(|term| (term * share.sqrt()) as f32));
+    let end = |k: usize| terms.len().min(REGRESSIONS[k].saturating_add(1));
+    let spans: [_; REGRESSIONS.len()] =
+        std::array::from_fn(|k| k.checked_sub(1).map_or(0, end)..end(k));
+    let leverages = spans.clone().map(|span| {
+        basis.iter().take(span.end).map(|term| term * term).sum::<f64>().min(MOST_LEVERAGE) as f32
+    });
+    let slopes = slab.slopes[slab.panels_of[fold].start * terms.len()..].chunks(terms.len());
+    for (panel, slopes) in panels.iter_mut().zip(slopes) {
+        let mean = slopes[0].0.map(|total| total * terms[0]);
+        panel.estimates[0].0 = mean;
+        panel.leverage = leverages[REGRESSIONS.len() - 1];
+        let mut fitted = Row::default();
+        for (regression, (span, leverage)) in spans.iter().zip(leverages).enumerate() {
+            let (slopes, terms) = (&slopes[span.clone()], &terms[span.clone()]);
+            fitted.add_scaled(
+                simd,
+                &Row::combine(simd, span.len(), |j| (&slopes[j], terms[j])),
+                1.0,
+            );
+            let per_rest = (1.0 - leverage).recip();
+            for lane in 0..Row::LEN {
+                let left_out = (fitted.0[lane] - leverage * panel.counts.0[lane]) * per_rest;
+                let least = LEAST_SHARE * mean[lane];
+                panel.estimates[1 + GRAPHS + regression].0[lane] =
+                    if left_out > least { left_out } else { least };
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Fits the prior of one block of cells.
+
+use ndarray::{Array2, ArrayView1, ArrayView2, aview1};
+
+use super::bins::group_bins;
+use super::{ESTIMATES, Fold, GRAPHS, Neighborhoods, embed};
+use crate::counts::{Counts, Csc, gene_totals, scan};
+use crate::graph::Graph;
+use crate::{Error, Progress, Result};
+
+pub enum Embedding<'a> {
+    /// This many PCs for each fold, of the marked genes or of all.
+    Residuals { folds: usize, pcs: usize, genes: Option<&'a [bool]> },
+    /// Cells x dimensions.
+    Given(ArrayView2<'a, f64>),
+}
+
+pub struct Options<'a> {
+    pub depth: &'a [f64],
+    pub embedding: Embedding<'a>,
+    /// The other cells that each graph lists.
+    pub neighbors: [usize; GRAPHS],
+}
+
+/// The owned parts of [`Neighborhoods`] and of [`super::Prior`].
+pub struct Fit {
+    pub shares: Vec<f64>,
+    /// Each fold's graphs and basis.
+    pub folds: Vec<(Vec<Graph>, Array2<f64>)>,
+    pub fold_of: Vec<u32>,
+    pub slopes: Array2<f64>,
+    pub coefficients: Array2<f64>,
+    pub shapes: Vec<f64>,
+}
+
+pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -> Result<Fit> {
+    let (n_genes, n_cells) = (counts.n_genes(), counts.n_cells());
+    Error::unless(options.depth.len() == n_cells, "depth")?;
+    let shares = shares_of(options.depth);
+    let totals = gene_totals(counts, progress.uncounted())?;
+    let mut ranked: Vec<usize> = (0..n_genes).filter(|&gene| totals[gene] > 0.0).collect();
+    ranked.sort_by(|&a, &b| totals[b].total_cmp(&totals[a]));
+
+    let (n_folds, marks) = match options.embedding {
+        Embedding::Residuals { folds, genes, .. } => (folds, genes),
+        Embedding::Given(_) => (1, None),
+    };
+    Error::unless(n_folds > 0 && marks.is_none_or(|marks| marks.len() == n_genes), "folds")?;
+    let is_embedded = |gene: usize| totals[gene] > 0.0 && marks.is_none_or(|marks| marks[gene]);
+    let (embedded, others): (Vec<usize>, Vec<_>) =
+        ranked.iter().partition(|&&gene| is_embedded(gene));
+    let mut fold_of = vec![0; n_genes];
+    for (turn, &gene) in embedded.iter().chain(&others).enumerate() {
+        fold_of[gene] = (turn % n_folds) as u32;
+    }
+    let arrange = |fold: usize| {
+        let progress = progress.part(0.6 / n_folds as f64);
+        let embedding = match options.embedding {
+            Embedding::Given(points) => points.to_owned(),
+            Embedding::Residuals { pcs, .. } => {
+                let informs = |gene: usize| n_folds == 1 || fold_of[gene] as usize != fold;
+                let genes: Vec<usize> =
+                    (0..n_genes).filter(|&gene| is_embedded(gene) && informs(gene)).collect();
+                embed::embed(counts, &shares, &totals, &genes, pcs, progress.part(0.5))?
+            }
+        };
+        Error::unless(embedding.nrows() == n_cells, "embedding")?;
+        let graphs = embed::graphs(embedding.view(), options.neighbors, progress.part(0.5))?;
+        Ok((graphs, embed::basis(embedding.view(), &shares)))
+    };
+    let folds = (0..n_folds).map(arrange).collect::<Result<Vec<_>>>()?;
+    let slopes = project(counts, &shares, &folds, &fold_of, progress.part(0.05))?;
+
+    let offsets: Vec<Vec<Vec<u32>>> =
+        folds.iter().map(|(graphs, _)| graphs.iter().map(offsets_of).collect()).collect();
+    let borrowed = folds.iter().zip(&offsets).map(|((graphs, basis), offsets)| {
+        let columns = graphs.iter().zip(offsets);
+        let graphs = columns
+            .map(|(graph, offsets)| Csc::new(n_cells, offsets, graph.indices(), graph.data()));
+        let graphs = graphs.collect::<Result<Vec<_>>>()?.try_into().expect("a graph for each size");
+        Ok(Fold { graphs, basis: basis.view() })
+    });
+    let neighborhoods = Neighborhoods {
+        counts,
+        shares: &shares,
+        folds: borrowed.collect::<Result<_>>()?,
+        fold_of: &fold_of,
+        slopes: slopes.view(),
+    };
+
+    let mut coefficients = Array2::zeros((n_genes, ESTIMATES));
+    let mut shapes = vec![1.0; n_genes];
+    for group in group_bins(&ranked, &totals, n_cells) {
+        let progress = progress.part(0.35 * group.genes.len() as f64 / ranked.len() as f64);
+        for (&gene, (weights, shape)) in
+            group.genes.iter().zip(group.fit(&neighborhoods, progress)?)
+        {
+            coefficients.row_mut(gene).assign(&aview1(&weights).mapv(f64::from));
+            shapes[gene] = shape;
+        }
+    }
+    Ok(Fit { shares, folds, fold_of, slopes, coefficients, shapes })
+}
+
+/// Kept far enough from zero for single precision.
+fn shares_of(depth: &[f64]) -> Vec<f64> {
+    let largest = depth.iter().copied().fold(0.0, f64::max);
+    let relative = depth.iter().map(|depth| (depth / largest).max(1e-12));
+    let total: f64 = relative.clone().sum();
+    relative.map(|depth| depth / total).collect()
+}
+
+fn offsets_of(graph: &Graph) -> Vec<u32> {
+    graph.proper_indptr().iter().map(|&start| start as u32).collect()
+}
+
+/// See [`Neighborhoods::slopes`].
+fn project(
+    counts: &dyn Counts,
+    shares: &[f64],
+    folds: &[(Vec<Graph>, Array2<f64>)],
+    fold_of: &[u32],
+    progress: Progress<'_>,
+) -> Result<Array2<f64>> {
+    let terms = folds[0].1.ncols();
+    let mut slopes = Array2::zeros((counts.n_genes(), terms));
+    let rows = slopes.as_slice_mut().expect("stored row by row");
+    scan::by_gene(counts, rows, progress, |cell, entries, first_gene, rows| {
+        let per_root = shares[cell].sqrt().recip();
+        let bases: Vec<ArrayView1<'_, f64>> =
+            folds.iter().map(|(_, basis)| basis.row(cell)).collect();
+        for (gene, count) in entries.iter() {
+            let basis = bases[fold_of[gene] as usize].as_slice().expect("stored row by row");
+            for (slope, term) in rows[(gene - first_gene) * terms..].iter_mut().zip(basis) {
+                *slope += count * per_root * term;
+            }
+        }
+    })?;
+    Ok(slopes)
+}

@@ -1,0 +1,83 @@
+use statrs::distribution::{Discrete, NegativeBinomial};
+
+use super::mode::{Component, mixture_mode};
+use super::shape::{fit_shapes, likelihoods, ln_rising_ratio};
+use super::{Embedding, Options, fit};
+use crate::Monitor;
+use crate::testing::{Matrix, assert_near, negative_binomial, on_threads, stream};
+
+#[test]
+fn the_mode_is_the_highest_point_of_the_mixture() {
+    let mut stream = stream(1);
+    for _ in 0..400 {
+        let weight = stream.gamma(0.3, 1.0).min(0.999);
+        let [a, b] = [1.0 - weight, weight].map(|weight| Component {
+            weight,
+            shape: 0.1 + stream.gamma(0.7, 30.0),
+            odds: 0.01 + stream.gamma(1.0, 3.0),
+        });
+        let laws =
+            [a, b].map(|part| NegativeBinomial::new(part.shape, 1.0 / (1.0 + part.odds)).unwrap());
+        let mass = |k: u64| a.weight * laws[0].pmf(k) + b.weight * laws[1].pmf(k);
+        let end = (a.shape * a.odds).max(b.shape * b.odds) as u64 + 2;
+        assert_near(
+            mass(mixture_mode(a, b) as u64) / (0..end).map(mass).fold(0.0, f64::max),
+            1.0,
+            1e-9,
+        );
+    }
+}
+
+#[test]
+fn both_routes_to_the_rising_ratio_equal_its_definition() {
+    for count in [0, 1, 2, 32, 33, 5000] {
+        let term = |j: i32| (f64::from(j) / 0.3).ln_1p() - (f64::from(j) / 40.0).ln_1p();
+        assert_near(ln_rising_ratio(count.into(), 0.3, 40.0), (0..count).map(term).sum(), 1e-10);
+    }
+}
+
+#[test]
+fn shapes_are_recovered_from_the_non_zero_counts() {
+    let mut stream = stream(2);
+    for (shape, level) in [(0.5, 0.1), (4.0, 1.0), (32.0, 20.0)] {
+        let gene = |_| {
+            let means = (0..3000).map(|cell| level * f64::from(1 + cell % 5) / 3.0);
+            let pairs =
+                means.map(|mean| (negative_binomial(&mut stream, shape, mean / shape), mean));
+            let (counts, means) = pairs.filter(|&(count, _)| count > 0.0).unzip();
+            likelihoods(counts, means)
+        };
+        let genes: Vec<_> = (0..30).map(gene).collect();
+        fit_shapes(&genes).into_iter().for_each(|found| assert_near(found / shape, 1.0, 0.2));
+    }
+}
+
+/// Two types of cell, told apart by the even genes.
+fn two_types() -> Matrix {
+    let mut stream = stream(3);
+    Matrix::from_fn(240, 400, |gene, cell| {
+        stream.poisson(if gene % 2 == 0 && (cell + gene / 2) % 2 == 0 { 4.0 } else { 1.0 })
+    })
+}
+
+fn fit_two_types() -> super::Fit {
+    let embedding = Embedding::Residuals { folds: 3, pcs: 10, genes: None };
+    let options = Options { depth: &[1.0; 400], embedding, neighbors: [14, 99] };
+    fit(&two_types().counts(), &options, Monitor::default().progress()).unwrap()
+}
+
+#[test]
+fn only_genes_with_structure_leave_their_mean() {
+    let on_mean = fit_two_types().coefficients.column(0).to_vec();
+    let (markers, flat): (Vec<f64>, Vec<f64>) =
+        on_mean.chunks(2).map(|pair| (pair[0], pair[1])).unzip();
+    assert!(markers.iter().all(|&weight| weight < 0.15), "{markers:?}");
+    assert!(flat.iter().sum::<f64>() > 0.85 * flat.len() as f64, "{flat:?}");
+}
+
+#[test]
+fn threads_do_not_change_a_bit() {
+    let (one, three) = (on_threads(1, fit_two_types), on_threads(3, fit_two_types));
+    assert!(one.coefficients == three.coefficients && one.shapes == three.shapes);
+    assert!(one.slopes == three.slopes && one.folds == three.folds);
+}
