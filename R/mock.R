@@ -10,10 +10,13 @@
 #' @param nCells,nGenes The size of the data.
 #' @param nSamples The number of samples; they alternate between the conditions.
 #' @param depth The median total count of a cell.
+#' @param nDisrupted The number of genes, up to a quarter of all, whose course differs in treated samples. They start
+#'   as in controls, and by the fork are 8 times higher or lower.
 #' @param output How the truth is held: `"dense"`, `"lazy"` (see [limpid-lazy]), or `"auto"`: lazy above 500 MB.
 #' @return A `SingleCellExperiment` with the assays `counts` (sparse) and `truth` (the expected counts, on the
 #'   `"counts"` scale of [denoise()]), and the cell columns `cellType`, `pseudotime` (0 at the root, 0.5 at the fork and
-#'   1 at both ends; `NA` off the trajectory), `sample` and `condition`.
+#'   1 at both ends; `NA` off the trajectory), `sample` and `condition`. The gene column `disrupted` marks
+#'   those genes, if there are any.
 #' @examples
 #' sce <- mockCells(nCells = 300, nGenes = 400, seed = 1)
 #' table(sce$cellType, sce$condition)
@@ -23,6 +26,7 @@ mockCells <- function(
   nGenes = 1000,
   nSamples = 6,
   depth = 2000,
+  nDisrupted = 0,
   output = "auto",
   seed = NULL,
   threads = NULL,
@@ -32,6 +36,7 @@ mockCells <- function(
   size <- c(.checkWhole(nGenes, 1L, 1e6), .checkWhole(nCells, 1L, 1e7))
   nSamples <- .checkWhole(nSamples, 1L, min(1000, 1e8 %/% nGenes))
   depth <- .checkNumber(depth, 1, 1e8)
+  nDisrupted <- .checkWhole(nDisrupted, 0L, nGenes %/% 4)
   output <- .chooseOutput(output, size)
   population <- .native(
     native_mock_population,
@@ -41,6 +46,7 @@ mockCells <- function(
     nCells = size[2L],
     nSamples = nSamples,
     depth = depth,
+    nDisrupted = nDisrupted,
     seed = session$seed()
   )
   population <- c(population, list(method = "truth", seed = session$seed()))
@@ -55,6 +61,7 @@ mockCells <- function(
   truth <- .realize(population, c(layout, counts = .emptySparse(size)), seq_len(size[1L]), output, session)
   SingleCellExperiment::SingleCellExperiment(
     list(counts = counts, truth = truth),
+    rowData = if (nDisrupted > 0L) list(disrupted = seq_len(size[1L]) %in% population$disrupted),
     colData = .mockColumns(population, nSamples, layout$cells)
   )
 }

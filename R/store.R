@@ -16,10 +16,14 @@
 
 .storeFit <- function(x, adapter, name, fit, session) {
   old <- adapter$getState(x, .fitsKey)[[name]]
+  # The stored copy of a network may have been rotated since, and its embeddings with it.
+  if (!is.null(old[["network"]]) && identical(old[["network"]], fit[["network"]])) {
+    return(x)
+  }
   if (!is.null(old) && !identical(old[c("method", "settings")], fit[c("method", "settings")])) {
     .inform(session, "The stored fit ", .quote(name), " had other settings, and was replaced. Set `name` to keep both.")
   }
-  .putState(x, adapter, .fitsKey, name, fit)
+  .putState(.releaseDependents(x, adapter, name, session), adapter, .fitsKey, name, fit)
 }
 
 #' Get a fit out of a container

@@ -9,6 +9,7 @@ mockCells(
   nGenes = 1000,
   nSamples = 6,
   depth = 2000,
+  nDisrupted = 0,
   output = "auto",
   seed = NULL,
   threads = NULL,
@@ -21,6 +22,9 @@ mockCells(
 \item{nSamples}{The number of samples; they alternate between the conditions.}
 
 \item{depth}{The median total count of a cell.}
+
+\item{nDisrupted}{The number of genes, up to a quarter of all, whose course differs in treated samples. They start
+as in controls, and by the fork are 8 times higher or lower.}
 
 \item{output}{How the truth is held: \code{"dense"}, \code{"lazy"} (see \link{limpid-lazy}), or \code{"auto"}: lazy above 500 MB.}
 
@@ -36,7 +40,8 @@ an interactive session, and nothing while knitting.}
 \value{
 A \code{SingleCellExperiment} with the assays \code{counts} (sparse) and \code{truth} (the expected counts, on the
 \code{"counts"} scale of \code{\link[=denoise]{denoise()}}), and the cell columns \code{cellType}, \code{pseudotime} (0 at the root, 0.5 at the fork and
-1 at both ends; \code{NA} off the trajectory), \code{sample} and \code{condition}.
+1 at both ends; \code{NA} off the trajectory), \code{sample} and \code{condition}. The gene column \code{disrupted} marks
+those genes, if there are any.
 }
 \description{
 Makes a small or large data set with cell types, a branching trajectory, samples and two conditions.

@@ -37,3 +37,15 @@ test_that("impossible sizes are refused at once", {
   expectRefusal(mockCells(0L), "`nCells` must be")
   expectRefusal(mockCells(1e6, 2e4, depth = 1e5), "the limit is 2^31 - 1")
 })
+
+test_that("disruption changes only its genes, and only along the treated trajectory", {
+  plain <- mockCells(nCells = 300, nGenes = 400, seed = 1)
+  x <- mockCells(nCells = 300, nGenes = 400, nDisrupted = 10, seed = 1)
+  ratios <- assayOf(x, "truth") / assayOf(plain, "truth")
+  expect_true(all(ratios[, x$condition == "control" | is.na(x$pseudotime)] == 1))
+  folds <- rowMeans(log(ratios[, x$condition == "treated" & x$cellType == "fateB"], 8))
+  disrupted <- SummarizedExperiment::rowData(x)$disrupted
+  expect_equal(unname(sort(folds[disrupted])), rep(c(-1, 1), each = 5L), tolerance = 0.05)
+  expect_lt(max(abs(folds[!disrupted])), 0.05)
+  expectRefusal(mockCells(nGenes = 100, nDisrupted = 26), "from 0 to 25")
+})

@@ -30,12 +30,15 @@ fn native_mock_population(call: Robj) -> List {
             n_cells: call.size("nCells")?,
             n_samples: call.size("nSamples")?,
             depth: call.number("depth")?,
+            n_disrupted: call.size("nDisrupted")?,
             seed: call.seed("seed")?,
         };
         let population = run(&call, |_| Ok(draw_population(&options)))?;
         let codes = |codes: &[u32]| Robj::from(bytemuck::cast_slice::<u32, i32>(codes));
         Ok(list!(
             profiles = columns_of(&population.profiles)?,
+            disrupted =
+                population.disrupted.iter().map(|&gene| gene as i32 + 1).collect::<Vec<_>>(),
             batch = columns_of(&population.batch)?,
             cellType = codes(&population.cell_type),
             position = population.position,

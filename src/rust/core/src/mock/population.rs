@@ -1,6 +1,6 @@
 //! Draws the genes and the cells of a simulation.
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis, s};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -22,6 +22,9 @@ const MARKER_SD: f64 = 1.5;
 /// The share of genes in which a profile departs from its parent.
 const MARKER_SHARE: f64 = 0.15;
 
+/// What treatment multiplies or divides a disrupted gene by, from the fork on.
+const DISRUPTION: f64 = 8.0;
+
 #[derive(Debug, Clone, Copy)]
 pub struct MockOptions {
     pub n_genes: usize,
@@ -30,13 +33,16 @@ pub struct MockOptions {
     pub n_samples: usize,
     /// The median expected count of a cell.
     pub depth: f64,
+    /// Genes whose course along the trajectory differs in treated samples; at most a quarter.
+    pub n_disrupted: usize,
     pub seed: u64,
 }
 
 #[derive(Debug, Clone)]
 pub struct Population {
-    /// Profiles x genes; each row sums to 1.
+    /// Profiles x genes; each row sums to 1. If genes are disrupted, the treated profiles follow.
     pub profiles: Array2<f64>,
+    pub disrupted: Vec<usize>,
     /// Samples x genes: multiplies the profile.
     pub batch: Array2<f64>,
     pub cell_type: Vec<u32>,
@@ -46,9 +52,30 @@ pub struct Population {
     pub depth: Vec<f64>,
 }
 
-/// The profiles that a cell type runs from and to.
-pub(super) fn stretch(cell_type: u32) -> Option<(usize, usize)> {
-    STRETCHES.get(cell_type as usize).copied()
+/// The profiles that a cell runs from and to.
+pub(super) fn stretch(cell_type: u32, sample: u32, n_profiles: usize) -> Option<(usize, usize)> {
+    let first = sample as usize % 2 * n_profiles.saturating_sub(PARENTS.len());
+    STRETCHES.get(cell_type as usize).map(|(from, to)| (first + from, first + to))
+}
+
+/// Adds the treated profiles, in which every other gene that is given back rises and the rest fall.
+fn disrupt(profiles: &mut Array2<f64>, n_disrupted: usize, key: Key) -> Vec<usize> {
+    // The second quarter by abundance: genes that are seen, but too few to shift the others' shares.
+    let mut ranked: Vec<usize> = (0..profiles.ncols()).collect();
+    ranked.sort_by(|&a, &b| profiles[(1, b)].total_cmp(&profiles[(1, a)]));
+    let quarter = ranked.len() / 4;
+    let picks = key.permutation(quarter).into_iter().take(n_disrupted);
+    let disrupted: Vec<usize> = picks.map(|at| ranked[quarter + at]).collect();
+    let mut treated = profiles.clone();
+    for mut profile in treated.slice_mut(s![1..=3, ..]).rows_mut() {
+        for (&gene, factor) in disrupted.iter().zip([DISRUPTION, DISRUPTION.recip()].iter().cycle())
+        {
+            profile[gene] *= factor;
+        }
+        profile /= profile.sum();
+    }
+    *profiles = ndarray::concatenate![Axis(0), profiles.view(), treated];
+    disrupted
 }
 
 fn log_normal(stream: &mut Stream, sd: f64) -> f64 {
@@ -56,7 +83,7 @@ fn log_normal(stream: &mut Stream, sd: f64) -> f64 {
 }
 
 pub fn draw_population(options: &MockOptions) -> Population {
-    let &MockOptions { n_genes, n_cells, n_samples, depth, seed } = options;
+    let &MockOptions { n_genes, n_cells, n_samples, depth, n_disrupted, seed } = options;
     let [mut genes, mut samples, mut cells] =
         [0, 1, 2].map(|part| Key::new(seed, Purpose::Mock).at(part).stream());
 
@@ -74,6 +101,9 @@ pub fn draw_population(options: &MockOptions) -> Population {
         });
         profiles.row_mut(index).assign(&(&profile / profile.sum()));
     }
+    let key = Key::new(seed, Purpose::Mock).at(4);
+    let disrupted =
+        if n_disrupted > 0 { disrupt(&mut profiles, n_disrupted, key) } else { Vec::new() };
     let batch =
         Array2::from_shape_simple_fn((n_samples, n_genes), || log_normal(&mut samples, BATCH_SD));
     let abundance: Vec<[f64; 5]> = (0..n_samples)
@@ -97,5 +127,5 @@ pub fn draw_population(options: &MockOptions) -> Population {
     let cell_type = sample.iter().map(&mut pick_type).collect();
     let position = (0..n_cells).map(|_| cells.random()).collect();
     let depth = (0..n_cells).map(|_| depth * log_normal(&mut cells, DEPTH_SD)).collect();
-    Population { profiles, batch, cell_type, position, sample, depth }
+    Population { profiles, disrupted, batch, cell_type, position, sample, depth }
 }

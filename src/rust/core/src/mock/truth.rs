@@ -85,12 +85,13 @@ impl<'a> Expression<'a> {
             table.to_slice()?.get(row * table.ncols()..)?.get(..self.profiles.ncols())
         };
         let assemble = || {
-            let (from, to) = stretch(*self.cell_type.get(cell)?)?;
+            let sample = *self.sample.get(cell)?;
+            let (from, to) = stretch(*self.cell_type.get(cell)?, sample, self.profiles.nrows())?;
             let (position, depth) = (self.position.get(cell)?, self.depth.get(cell)?);
             Some(Cell {
                 from: row(self.profiles, from)?,
                 to: row(self.profiles, to)?,
-                batch: row(self.batch, *self.sample.get(cell)? as usize)?,
+                batch: row(self.batch, sample as usize)?,
                 weights: (depth * (1.0 - position), depth * position),
                 noise: &NOISE,
                 key: Key::new(self.seed, Purpose::Mock).at(3).at(cell),

@@ -1,0 +1,165 @@
+#' Expression along a trajectory
+#'
+#' Decodes each point of a trajectory into the expression of every fitted gene, in counts per 10,000.
+#'
+#' A point of `v` gives a normal law of `z`. `mean` is the expression at that law's mean, and `q25` and `q75` are
+#' quartiles over draws from it. So the band shows **how cells near the path vary, not how uncertain the fit is**, and
+#' `mean` can lie outside it.
+#'
+#' @inheritParams limpid-arguments
+#' @param x A `SingleCellExperiment` or `Seurat` object, after [runTrajectory()].
+#' @param trajectory The names of one or more trajectories; by default all.
+#' @param genes The genes to return, among those that were fitted; by default all of those. This never changes a value.
+#' @param draws The draws behind each band, from 2 to 1,000.
+#' @return `genePatterns()` gives a data frame with a row for each trajectory, gene and point: `trajectory`, `gene`,
+#'   `time`, `mean`, `q25` and `q75`. `plotGenePatterns()` gives a ggplot with a panel for each gene.
+#' @examples
+#' sce <- runDecipher(mockCells(nCells = 400, nGenes = 200), epochs = 30)
+#' sce <- runTrajectory(sce, "cellType", path = c("stem", "fateA"), name = "toA")
+#' sce <- runTrajectory(sce, "cellType", path = c("stem", "fateB"), name = "toB")
+#' head(genePatterns(sce, "toA"))
+#' plotGenePatterns(sce, head(disruptionScores(sce)$gene, 4))
+#' @export
+genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed = NULL, threads = NULL, verbose = NULL) {
+  session <- .session(threads, verbose, seed)
+  found <- .findTrajectories(x, trajectory, "trajectory")
+  numbers <- .patternGenes(genes, found, x, session)
+  draws <- .checkWhole(draws, 2L, 1000L)
+  times <- lapply(found$trajectories, `[[`, "times")
+  .checkPatternSize(sum(lengths(times)), length(numbers))
+  tables <- lapply(found$trajectories, function(one) {
+    .decodePoints(found$fit, one$points, numbers, session, draws = draws, seed = session$seed())
+  })
+  stacked <- function(parts) unlist(parts, use.names = FALSE)
+  column <- function(part) stacked(lapply(tables, `[[`, part))
+  data.frame(
+    trajectory = rep(names(times), lengths(times) * length(numbers)),
+    gene = stacked(lapply(lengths(times), function(each) rep(.fittedGenes(found$fit)[numbers], each = each))),
+    time = stacked(lapply(times, rep, length(numbers))),
+    mean = column(1L),
+    q25 = column(2L),
+    q75 = column(3L)
+  )
+}
+
+# The network's numbers of `genes`. Positions refer to the rows of `x` as they are now.
+.patternGenes <- function(genes, found, x, session) {
+  fit <- found$fit
+  if (is.null(genes)) {
+    return(seq_along(fit$rows))
+  }
+  fitted <- list(genes = fit$data$genes, dim = fit$data$dim)
+  if (!is.character(genes) && !is.factor(genes)) {
+    record <- .storedEmbeddings(x)[[found$fitName]]
+    now <- .readMatrix(x, record$source, record[["layer"]], session)
+    if (!identical(now$genes, fitted$genes)) {
+      genes <- now$genes[.resolveGenes(genes, list(dim = dim(now$counts)), "genes")]
+    }
+  }
+  rows <- unique(.resolveGenes(genes, fitted, "genes"))
+  numbers <- match(rows, fit$rows)
+  if (anyNA(numbers)) {
+    .stop(
+      c("`genes` has ", .counted(sum(is.na(numbers)), "gene"), " that the network was not fitted on: "),
+      c(.listAt(rows[is.na(numbers)], fitted$genes), ". Leave them out, or fit again with them in `subsetRow`.")
+    )
+  }
+  numbers
+}
+
+.checkPatternSize <- function(nPoints, nGenes) {
+  bytes <- 48 * nPoints * nGenes
+  if (bytes > .memoryLimit()) {
+    .stop(
+      c("The patterns of ", .counted(nGenes, "gene"), " at ", .counted(nPoints, "point"), " take ", .bytes(bytes)),
+      ". Ask for fewer `genes`, or raise `options(limpid.maxDense)`."
+    )
+  }
+}
+
+# A list of points x genes matrices: the means and, given `draws` and a `seed`, the two quartiles.
+.decodePoints <- function(fit, points, numbers, session, ...) {
+  .native(native_gene_patterns, session, "Decoding", network = fit$network, points = points, genes = numbers, ...)
+}
+
+#' Rank genes by how their patterns differ between trajectories
+#'
+#' Writes each gene's pattern on each trajectory as a scale times a mixture of five curves that all genes share, and
+#' measures how far the scales and the mixtures differ.
+#'
+#' * `scale` is the absolute difference of the log scales.
+#' * `shape` is the distance between the mixtures' weights.
+#' * `combined` is the distance between the logs of scale times weights.
+#'
+#' The distances are averaged over posterior draws of the weights, so equal patterns score above zero. The scores rank
+#' genes; **they are not tests**, and know nothing of replicates. Patterns are decoded from `v`, so only differences
+#' that part the trajectories on the map can be found.
+#'
+#' @inheritParams genePatterns
+#' @param trajectories The names of two or more trajectories; by default all.
+#' @param genes The genes to decompose, among those that were fitted; by default all of those.
+#' @param align How trajectories of different lengths are lined up. `"time"`: from their starts, with all cut to the
+#'   shortest. `"stretch"`: from start to end.
+#' @return A data frame with a row for each pair of trajectories and each gene, the most disrupted first: `gene`,
+#'   `first`, `second`, `scale`, `shape` and `combined`. Its attribute `"decomposition"` holds the `time`s, the `basis`
+#'   (times x curves), the `scales` (genes x trajectories) and the mean `weights` (genes x trajectories x curves).
+#' @examples
+#' sce <- runDecipher(mockCells(nCells = 400, nGenes = 200, nDisrupted = 10), epochs = 30)
+#' for (condition in levels(sce$condition)) {
+#'   sce <- runTrajectory(sce, "cellType", c("stem", "fateB"), cells = sce$condition == condition, name = condition)
+#' }
+#' head(disruptionScores(sce, c("control", "treated")))
+#' @export
+disruptionScores <- function(
+  x,
+  trajectories = NULL,
+  genes = NULL,
+  align = "time",
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
+  session <- .session(threads, verbose, seed)
+  found <- .findTrajectories(x, trajectories, "trajectories")
+  names <- names(found$trajectories)
+  if (length(names) < 2L) {
+    .stop("Disruption compares at least two trajectories, but there is only ", .quote(names), ". Add another.")
+  }
+  stretch <- .checkChoice(align, c("time", "stretch")) == "stretch"
+  numbers <- .patternGenes(genes, found, x, session)
+  nPoints <- min(vapply(found$trajectories, function(one) length(one$times), 1L))
+  .checkPatternSize(nPoints * length(names), length(numbers))
+  kept <- function(one) if (stretch) round(seq(1, length(one$times), length.out = nPoints)) else seq_len(nPoints)
+  patterns <- lapply(found$trajectories, function(one) {
+    .decodePoints(found$fit, one$points[kept(one), , drop = FALSE], numbers, session)
+  })
+  times <- found$trajectories[[1L]]$times[kept(found$trajectories[[1L]])]
+  pairs <- utils::combn(length(names), 2L)
+  result <- .native(
+    native_decompose,
+    session,
+    "Decomposing the patterns",
+    patterns = unlist(patterns, use.names = FALSE),
+    times = times,
+    nTrajectories = length(names),
+    nGenes = length(numbers),
+    pairs = as.integer(pairs),
+    seed = session$seed()
+  )
+  genes <- .fittedGenes(found$fit)[numbers]
+  pair <- rep(seq_len(ncol(pairs)), each = length(genes))
+  scores <- data.frame(gene = genes, first = names[pairs[1L, pair]], second = names[pairs[2L, pair]], result$scores)
+  if (!all(is.finite(scores$combined))) {
+    .stop("The patterns are too extreme to decompose. Look at them with plotGenePatterns(), and choose other `genes`.")
+  }
+  weights <- array(result$weights, c(ncol(result$basis), length(genes), length(names)), list(NULL, genes, names))
+  structure(
+    `rownames<-`(scores[order(pair, -scores$combined), ], NULL),
+    decomposition = list(
+      time = times,
+      basis = result$basis,
+      scales = `dimnames<-`(result$scales, list(genes, names)),
+      weights = aperm(weights, c(2L, 3L, 1L))
+    )
+  )
+}

@@ -1,0 +1,226 @@
+# By name: the `fit` that each belongs to, its `path` of clusters, and its `centroids`, `points` and `times`. Places are
+# in the network's own coordinates, so a rotation leaves them valid.
+.trajectoriesKey <- "limpid.trajectories"
+
+.storedTrajectories <- function(x) .adapterFor(x)$getState(x, .trajectoriesKey)
+
+.timeColumn <- function(name) paste0(name, ".time")
+
+# A cluster needs more cells than this to be on a path that is found, not given.
+.smallCluster <- 10L
+.pointsPerUnit <- 50
+
+#' Draw a trajectory through Decipher's map
+#'
+#' A trajectory is a line through the centroids of some clusters in `v`. Each cell of those clusters gets a *Decipher
+#' time*: its distance along that line.
+#'
+#' List the clusters in `path`, or give `start` and `end`. The path is then the one that joins them in the minimum
+#' spanning tree of the centroids, among clusters of more than 10 cells. An end is a cluster or a marker gene, which
+#' stands for the cluster with its highest mean count; a name that is both is taken as the cluster.
+#'
+#' The line has 50 evenly spaced points for each unit of its length. A cell's time is the mean over the 10 nearest, so
+#' it never quite reaches either end. Lengths in `v` have no biological unit, and the tree knows only distances on the
+#' map: check the path with [plotTrajectory()].
+#'
+#' @inheritParams rotateDecipher
+#' @inheritParams limpid-arguments
+#' @param clusters Per cell: a label, such as a cluster or a cell type.
+#' @param path The clusters to pass through, in order.
+#' @param start,end In place of `path`: each a cluster or a gene.
+#' @param cells The cells to use, such as those of one condition: a logical vector or column, names or positions. They
+#'   alone make the centroids and get a time.
+#' @param name The name of the trajectory. It replaces an earlier one of that name.
+#' @return `x`, with the trajectory stored for [genePatterns()], and the times in the cell column `<name>.time`. Cells
+#'   off the path have `NA`.
+#' @examples
+#' sce <- runDecipher(mockCells(nCells = 400, nGenes = 200), epochs = 30)
+#' sce <- runTrajectory(sce, "cellType", path = c("stem", "fateA"), name = "toA")
+#' plot(sce$pseudotime, sce$toA.time)
+#' plotTrajectory(sce, colorBy = "cellType")
+#' @export
+runTrajectory <- function(
+  x,
+  clusters,
+  path = NULL,
+  start = NULL,
+  end = NULL,
+  cells = NULL,
+  name = "trajectory",
+  from = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
+  session <- .session(threads, verbose)
+  space <- .decipherSpace(x, from)
+  input <- space$input
+  .checkAnnotations(x, columns = .timeColumn(.checkString(name)), own = .timeColumn(names(.storedTrajectories(x))))
+  if (missing(clusters)) {
+    .stop("Give `clusters`: a cell column with cluster labels, or a label for each cell.")
+  }
+  isUsed <- .resolveCells(cells, input)
+  # Cells that are left out need no label.
+  labels <- .perCell(clusters, input, "clusters")
+  used <- list(dim = c(0L, sum(isUsed)), cells = input$cells[isUsed])
+  labels <- .perCellLabels(labels[isUsed], used, "clusters")
+  v <- .unturn(space)$v[isUsed, , drop = FALSE]
+  centroids <- rowsum(v, labels) / tabulate(labels)
+
+  if (is.null(path) == (is.null(start) && is.null(end)) || is.null(start) != is.null(end)) {
+    .stop("Give either `path`, or both `start` and `end`.")
+  }
+  if (is.null(path)) {
+    large <- levels(labels)[tabulate(labels) > .smallCluster]
+    findEnd <- function(value, argument) .findEnd(value, argument, labels, large, isUsed, space, session)
+    path <- .treePath(centroids[large, , drop = FALSE], findEnd(start, "start"), findEnd(end, "end"))
+    .inform(session, "The path is ", .listSome(path, Inf), ".")
+  }
+  path <- .checkPath(path, levels(labels), is.null(cells))
+  line <- .spacePoints(centroids[path, , drop = FALSE])
+
+  isOn <- labels %in% path
+  times <- rep(NA_real_, input$dim[2L])
+  times[which(isUsed)[isOn]] <- .callNative(
+    native_decipher_time,
+    session,
+    "Timing",
+    c(line, list(v = v[isOn, , drop = FALSE]))
+  )
+  record <- list(
+    formatVersion = .formatVersion,
+    fit = space$name,
+    path = path,
+    cells = input$cells,
+    nCells = input$dim[2L]
+  )
+  adapter <- .adapterFor(x)
+  x <- adapter$setCellColumns(x, input, stats::setNames(list(times), .timeColumn(name)))
+  .putState(x, adapter, .trajectoriesKey, name, c(record, line))
+}
+
+# A flag for each cell.
+.resolveCells <- function(cells, input) {
+  all <- seq_len(input$dim[2L])
+  if (is.null(cells)) {
+    return(all > 0L)
+  }
+  if (is.character(cells) && !(.isString(cells) && !cells %in% input$cells)) {
+    .refuseUnknown(cells, input$cells, "cells", "name", "`x`", "Check them against the column names.")
+    cells <- .matchNames(cells, input$cells, "cells", "cell")
+  }
+  isUsed <- if (is.numeric(cells) && all(cells %in% all)) {
+    all %in% cells
+  } else if (!is.numeric(cells)) {
+    .perCell(cells, input, "cells")
+  }
+  if (!is.logical(isUsed) || anyNA(isUsed) || sum(isUsed) < 2L) {
+    .refuse("cells", "at least two cells: TRUE or FALSE for each cell, or names, or positions", cells)
+  }
+  isUsed
+}
+
+.checkPath <- function(path, known, usesAll) {
+  if (!is.atomic(path) || length(path) < 2L || anyNA(path) || anyDuplicated(path)) {
+    .refuse("path", "two or more different clusters, in order", path)
+  }
+  path <- as.character(path)
+  holder <- if (usesAll) "`clusters`" else "`clusters`, among `cells`,"
+  .refuseUnknown(path, known, "path", "cluster", holder, "Check the labels.")
+  path
+}
+
+# The cluster that an end names, directly or by a marker.
+.findEnd <- function(value, argument, labels, large, isUsed, space, session) {
+  if (!is.atomic(value) || length(value) != 1L || is.na(value)) {
+    .refuse(argument, "one cluster or one gene", value)
+  }
+  value <- as.character(value)
+  if (value %in% large) {
+    return(value)
+  }
+  if (value %in% levels(labels) || length(large) == 0L) {
+    .stop(
+      c("`", argument, "` must lead to a cluster of more than ", .smallCluster, " cells, and ", .quote(value)),
+      " does not. List the clusters with `path`, or merge small ones."
+    )
+  }
+  input <- .readMatrix(space$input$container, space$record$source, space$record[["layer"]], session)
+  row <- .matchNames(value, input$genes, argument, "gene")
+  if (is.na(row)) {
+    .stop(
+      c("`", argument, "` is ", .quote(value), ", which is neither a gene of `x` nor a cluster of the cells in use"),
+      c(" (they have: ", .listSome(levels(labels), 10L), "). Check its spelling.")
+    )
+  }
+  counts <- as.vector(.asSparse(input$counts[row, , drop = FALSE]))
+  if (!identical(input$cells, space$input$cells)) {
+    counts <- counts[match(space$input$cells, input$cells)]
+  }
+  means <- tapply(counts[isUsed], labels, mean)[large]
+  if (!isTRUE(max(means) > 0)) {
+    .stop("`", argument, "` is the gene ", .quote(value), ", which these clusters do not express. Use another marker.")
+  }
+  large[which.max(means)]
+}
+
+# Prim's algorithm from `start`: each cluster joins the tree at its `parent`, so the path is read back from `end`.
+.treePath <- function(centroids, start, end) {
+  if (start == end) {
+    .stop("`start` and `end` both lead to the cluster ", .quote(start), ". Choose ends that differ.")
+  }
+  places <- t(centroids)
+  path <- match(end, colnames(places))
+  newest <- match(start, colnames(places))
+  parent <- rep(NA_integer_, ncol(places))
+  # The squared distance to the tree; NA within it.
+  gap <- rep(Inf, ncol(places))
+  while (newest != path) {
+    gap[newest] <- NA
+    distances <- colSums((places - places[, newest])^2)
+    closer <- which(distances < gap)
+    gap[closer] <- distances[closer]
+    parent[closer] <- newest
+    newest <- which.min(gap)
+  }
+  while (!is.na(parent[path[1L]])) {
+    path <- c(parent[path[1L]], path)
+  }
+  colnames(places)[path]
+}
+
+# list(centroids, points, times): points evenly spaced along the line through the centroids, and their distances on it.
+.spacePoints <- function(centroids) {
+  reached <- c(0, cumsum(sqrt(rowSums(diff(centroids)^2))))
+  total <- reached[length(reached)]
+  if (!(total * .pointsPerUnit >= 2 && total * .pointsPerUnit <= 1e5)) {
+    .stop(
+      c("The path has a length of ", format(total, digits = 2L), " in `v`, but must be from 0.04 to 2,000 long. "),
+      "Choose other clusters, or look at plot() of the fit to see whether it has trained."
+    )
+  }
+  times <- seq(0, total, length.out = floor(.pointsPerUnit * total))
+  along <- function(places) stats::approx(reached, places, times, ties = "ordered", rule = 2L)$y
+  list(centroids = centroids, points = unname(apply(centroids, 2L, along)), times = times)
+}
+
+# list(trajectories, fit, fitName) for the `wanted` names, by default all, which must share a fit.
+.findTrajectories <- function(x, wanted, argument) {
+  .readCells(x)
+  stored <- .storedTrajectories(x)
+  if (length(stored) == 0L) {
+    .stop("`x` holds no trajectory. Make one with runTrajectory().")
+  }
+  if (!is.null(wanted) && (!is.character(wanted) || length(wanted) == 0L)) {
+    .refuse(argument, "the names of trajectories", wanted)
+  }
+  .refuseUnknown(wanted, names(stored), argument, "name", "`x`", "Name a trajectory from runTrajectory().")
+  stored <- stored[unique(wanted %||% names(stored))]
+  for (trajectory in stored) {
+    .checkFormat(trajectory$formatVersion, "trajectory")
+  }
+  fits <- unique(vapply(stored, `[[`, "", "fit"))
+  if (length(fits) > 1L) {
+    .stop("These trajectories lie in different embeddings: ", .listSome(fits), ". Choose some with `", argument, "`.")
+  }
+  list(trajectories = stored, fit = getFit(x, fits), fitName = fits)
+}

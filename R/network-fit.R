@@ -1,0 +1,249 @@
+# What Decipher and the VAE share: the choice of genes, training, and applying a fit to any cells.
+
+.networkDenoiser <- function(export, fit, applies = character()) {
+  list(
+    export = export,
+    fit = fit,
+    check = .checkNetwork,
+    recipe = .networkRecipe,
+    summaries = "mean",
+    scales = function(settings) c("log", "counts"),
+    reads = function(settings) "whole",
+    applies = applies,
+    reusable = TRUE
+  )
+}
+
+.checkLayers <- function(layers, argument) {
+  if (length(layers) > 8L) {
+    .refuse(argument, "the sizes of at most 8 layers", layers)
+  }
+  valid <- function(sizes) sizes == round(sizes) & sizes >= 1 & sizes <= 1024
+  as.integer(if (length(layers) > 0L) .checkValues(layers, valid, "whole numbers from 1 to 1,024", argument))
+}
+
+.checkTraining <- function(settings, input) {
+  if (!is.null(input$block)) {
+    .stop("A network learns from all cells together, so it takes no `block`. For batches, use the VAE's `batch`.")
+  }
+  if (input$dim[2L] < 10L) {
+    .stop("`x` has ", .counted(input$dim[2L], "cell"), ", but a network needs at least 10. Use more cells.")
+  }
+  list(
+    dimZ = .checkWhole(settings$dimZ, 1L, 256L, "dimZ"),
+    epochs = .checkWhole(settings$epochs, 1L, 1e5, "epochs"),
+    layersZ = .checkLayers(settings$layersZ, "layersZ"),
+    learningRate = .checkNumber(settings$learningRate, 1e-8, 1e3, "learningRate"),
+    batchSize = .checkWhole(settings$batchSize, 2L, 1024L, "batchSize"),
+    patience = .checkWhole(settings$patience, 1L, 1e5, "patience"),
+    validation = .checkValidation(settings$validation, input),
+    subsetRow = .resolveSubset(settings$subsetRow, input)
+  )
+}
+
+# A share, or a flag for each cell.
+.checkValidation <- function(validation, input) {
+  if (is.numeric(validation)) {
+    return(.checkNumber(validation, 0, 0.5, "validation"))
+  }
+  isHeld <- .perCell(validation, input, "validation")
+  if (!is.logical(isHeld) || anyNA(isHeld) || mean(isHeld) > 0.5) {
+    .refuse("validation", "a share, or TRUE or FALSE for each cell, with at most half of them TRUE", validation)
+  }
+  isHeld
+}
+
+# Above this many expressed genes, the input is taken for a whole transcriptome.
+.mostUnselectedGenes <- 5000L
+.variableGenes <- 2000L
+
+# The rows that are fitted. Genes without a count have nothing to teach, and are left out.
+.chooseNetworkGenes <- function(subsetRow, input, session) {
+  .refuseEmptyCells(input, NULL)
+  rows <- intersect(subsetRow %||% seq_len(input$dim[1L]), which(input$geneTotals > 0))
+  if (is.null(subsetRow) && length(rows) > .mostUnselectedGenes) {
+    chosen <- .mostVariable(rows, input, session)
+    .inform(
+      session,
+      "Fitting the ",
+      .number(length(chosen)),
+      " most variable of ",
+      .counted(length(rows), "expressed gene"),
+      ". Choose them yourself with `subsetRow`."
+    )
+    return(chosen)
+  }
+  if (length(rows) < 2L) {
+    .stop("A network needs at least 2 genes with counts, but got ", length(rows), ". Use genes that are expressed.")
+  }
+  .refuseEmptyCells(input, rows)
+  rows
+}
+
+# Ranks genes by how far the variance of their log-normalised counts lies above its trend in the mean.
+.mostVariable <- function(rows, input, session) {
+  factors <- input$cellTotals / mean(input$cellTotals)
+  moments <- .native(native_log_moments, session, "Choosing genes", counts = input$counts, sizeFactors = factors)
+  means <- moments$mean[rows]
+  variances <- moments$variance[rows]
+  trend <- stats::lowess(log(means), variances / means, f = 0.2)
+  ranked <- rows[order(means * trend$y[rank(means, ties.method = "first")] - variances)]
+  chosen <- ranked[seq_len(.variableGenes)]
+  # A shallow cell may show none of those, and then brings its own best gene.
+  empty <- which(.cellTotalsOver(input, chosen) == 0)
+  if (length(empty) > 0L) {
+    seen <- Matrix::mat2triplet(Matrix::drop0(input$counts[ranked, empty, drop = FALSE]))
+    chosen <- union(chosen, ranked[tapply(seen$i, seen$j, min)])
+  }
+  sort(chosen)
+}
+
+.refuseEmptyCells <- function(input, rows) {
+  if (is.null(rows)) {
+    return(.depthOf(list(cellTotals = input$cellTotals, cells = input$cells, totalsCode = input$totalsCode)))
+  }
+  empty <- which(.cellTotalsOver(input, rows) == 0)
+  if (length(empty) > 0L) {
+    .stop(
+      "`x` has ",
+      .counted(length(empty), "cell"),
+      " without any count in the network's ",
+      .counted(length(rows), "gene"),
+      ": ",
+      .listAt(empty, input$cells),
+      ". Remove them, or fit more genes with `subsetRow`."
+    )
+  }
+}
+
+# `sizes` are the method's own part of the network's description. `...` is added to the fit.
+.fitNetwork <- function(method, class, input, session, settings, sizes, ...) {
+  rows <- .chooseNetworkGenes(settings$subsetRow, input, session)
+  network <- c(list(method = method, nGenes = length(rows), nBatches = nlevels(settings[["batch"]])), settings[sizes])
+  validation <- settings$validation
+  trained <- .callNative(
+    native_train_network,
+    session,
+    "Training",
+    c(
+      settings[c("epochs", "batchSize", "learningRate", "patience")],
+      list(
+        network = network,
+        counts = input$counts,
+        rows = rows,
+        geneTotals = input$geneTotals[rows],
+        batch = .batchCodes(settings[["batch"]]),
+        heldCells = if (is.logical(validation)) which(validation),
+        nHeld = if (!is.logical(validation)) ceiling(round(validation * input$dim[2L], 6L)),
+        seed = session$seed()
+      )
+    )
+  )
+  if (!all(is.finite(trained$losses))) {
+    .stop(
+      "Training diverged: the loss was not finite after epoch ",
+      length(trained$losses),
+      ". Lower `learningRate` (it was ",
+      format(settings$learningRate),
+      "), or remove cells and genes with extreme counts."
+    )
+  }
+  if (!trained$stoppedEarly && length(trained$validation) > 0L) {
+    .inform(session, "Training reached its limit of ", .counted(settings$epochs, "epoch"), "; see plot() of the fit.")
+  }
+  .newFit(
+    method,
+    c(class, "limpidNetwork"),
+    input,
+    settings,
+    network = c(network, trained["weights"]),
+    rows = rows,
+    training = c(trained[c("losses", "keptEpoch", "stoppedEarly", "validation")], seed = session$seed()),
+    ...
+  )
+}
+
+.batchCodes <- function(batch) if (!is.null(batch)) as.integer(batch) - 1L
+
+# The core checks the weights' sizes as it reads them.
+.checkNetwork <- function(fit) {
+  network <- fit[["network"]]
+  isFinite <- function(values) is.double(values) && is.finite(sum(values))
+  sound <- is.list(network) &&
+    length(network$weights) > 0L &&
+    all(vapply(network$weights, isFinite, NA)) &&
+    identical(length(fit$rows), network$nGenes) &&
+    all(fit$rows %in% seq_len(fit$data$dim[1L]))
+  if (!isTRUE(sound)) .stopDamaged("its weights are missing or not finite")
+}
+
+# The row of the input for each of the network's genes. Only those genes need be there, or have unique names.
+.networkRows <- function(fit, input) {
+  data <- fit$data
+  if (identical(data$genes, input$genes) || identical(data$checksum, input$checksum)) {
+    rows <- match(fit$rows, .matchFit(fit, input)$genes)
+  } else {
+    # Without names on either side, this raises the error.
+    if (is.null(data$genes) || is.null(input$genes)) {
+      .matchFit(fit, input)
+    }
+    rows <- .matchNames(data$genes[fit$rows], input$genes, "x", "gene")
+    rows[duplicated(rows)] <- NA
+  }
+  if (anyNA(rows)) {
+    .stop(
+      "`x` lacks ",
+      .number(sum(is.na(rows))),
+      " of the network's ",
+      .counted(length(rows), "gene"),
+      ": ",
+      .listAt(fit$rows[is.na(rows)], data$genes),
+      ". If they were measured but never seen, add them as rows of zeros; otherwise fit on the shared genes."
+    )
+  }
+  .refuseEmptyCells(input, rows)
+  rows
+}
+
+# list(z, zVar), and v for Decipher, as the network gives them: before any rotation.
+.encode <- function(fit, input, rows, session) {
+  parts <- .native(native_embed, session, "Embedding", network = fit$network, counts = input$counts, rows = rows)
+  bad <- which(!is.finite(Reduce(`+`, lapply(parts, rowSums))))
+  if (length(bad) > 0L) {
+    .stop(
+      "The network overflows on ",
+      .counted(length(bad), "cell"),
+      ": ",
+      .listAt(bad, input$cells),
+      ". Remove those cells if they are unlike the fitted ones, or fit again with a lower `learningRate`."
+    )
+  }
+  stats::setNames(parts, c("z", "zVar", "v")[seq_along(parts)])
+}
+
+# The same as users see it.
+.embed <- function(fit, input, session) {
+  parts <- .encode(fit, input, .networkRows(fit, input), session)
+  .labelSpaces(if (fit$method == "decipher") .turnSpaces(parts, fit$rotation) else parts, input$cells)
+}
+
+.labelSpaces <- function(parts, cells) {
+  Map(parts, names(parts), f = function(values, part) {
+    `dimnames<-`(values, list(cells, paste0(substr(part, 1L, 1L), seq_len(ncol(values)))))
+  })
+}
+
+.networkRecipe <- function(fit, input, rows, request, session, batch = NULL) {
+  recipe <- list(network = fit$network, rows = .networkRows(fit, input))
+  recipe$batch <- .batchCodes(.matchBatches(fit, input, batch))
+  recipe$z <- .encode(fit, input, recipe$rows, session)$z
+  recipe$logScales <- .callNative(native_log_scales, session, "Denoising", c(recipe, counts = input$counts))
+  if (!all(is.finite(recipe$logScales))) {
+    .stop("The network overflows on these cells. Fit again with a lower `learningRate`.")
+  }
+  kept <- sum(input$geneTotals[setdiff(rows, recipe$rows)] > 0)
+  if (kept > 0L) {
+    .inform(session, "The network was not fitted on ", .counted(kept, "gene"), ", whose observed values are kept.")
+  }
+  recipe
+}

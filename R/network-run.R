@@ -1,0 +1,90 @@
+# Networks' embeddings in a container, and what depends on them.
+
+# By the name of the fit: its `embeddings`, their input, and whether they are `current`, which means that the fit now
+# stored under that name made them.
+.embeddingsKey <- "limpid.embeddings"
+
+.storedEmbeddings <- function(x) .adapterFor(x)$getState(x, .embeddingsKey)
+
+# The body of runDecipher() and runVae(); `arguments` is that function's frame. `suffixes` name the embeddings.
+.runNetwork <- function(method, suffixes, arguments, extras) {
+  x <- arguments$x
+  session <- .session(arguments$threads, arguments$verbose, arguments$seed)
+  name <- .checkString(arguments$name, "name")
+  fit <- arguments$fit
+  settings <- .defaultSettings(.denoisers()[[method]]$export)
+  if (is.null(fit)) {
+    .checkNoExtras(extras, names(settings), "This function")
+    settings[names(extras)] <- extras
+  } else {
+    .checkNoExtras(extras, character(), "With a finished fit, this function")
+    if (!inherits(fit, "limpidFit") || .checkFit(fit)$method != method) {
+      .refuse("fit", paste("a fit of the method", .quote(method)), fit)
+    }
+  }
+  input <- .readInput(x, session, arguments$assay, arguments$layer, assumeCounts = arguments$assumeCounts, fit = fit)
+  if (name == method) {
+    name <- paste0(input$prefix, name)
+  }
+  embeddings <- stats::setNames(paste0(name, suffixes), names(suffixes))
+  old <- .storedEmbeddings(x)[[name]]$embeddings
+  if (.isContainer(x)) {
+    .checkAnnotations(x, embeddings, own = old)
+  }
+
+  fit <- fit %||% .denoisers()[[method]]$fit(input, session, settings)
+  spaces <- .embed(fit, input, session)
+  if (!.isContainer(x)) {
+    return(spaces)
+  }
+  adapter <- .adapterFor(x)
+  x <- .putState(.storeFit(x, adapter, name, fit, session), adapter, .fitsKey, name, fit)
+  for (stale in intersect(setdiff(old, embeddings), names(adapter$embeddings(x)))) {
+    x <- adapter$setEmbedding(x, input, stale, NULL)
+  }
+  record <- list(
+    formatVersion = .formatVersion,
+    method = method,
+    embeddings = embeddings,
+    current = TRUE,
+    source = input$source,
+    layer = input$layer,
+    cells = input$cells,
+    nCells = input$dim[2L]
+  )
+  .putState(.writeSpaces(x, input, record, spaces), adapter, .embeddingsKey, name, record)
+}
+
+.writeSpaces <- function(x, input, record, spaces) {
+  for (part in names(record$embeddings)) {
+    x <- .adapterFor(x)$setEmbedding(x, input, record$embeddings[[part]], spaces[[part]])
+  }
+  x
+}
+
+# When the fit `name` is replaced, its trajectories go. Its embeddings stay, but no longer belong to a fit.
+.releaseDependents <- function(x, adapter, name, session) {
+  record <- .storedEmbeddings(x)[[name]]
+  if (is.null(record)) {
+    return(x)
+  }
+  record$current <- FALSE
+  x <- .putState(x, adapter, .embeddingsKey, name, record)
+  trajectories <- .storedTrajectories(x)
+  isStale <- vapply(trajectories, function(trajectory) trajectory$fit == name, NA)
+  if (any(isStale)) {
+    stale <- unique(names(trajectories)[isStale])
+    .inform(session, "Trajectories of the old fit were removed: ", .listSome(stale), ".")
+    columns <- stats::setNames(vector("list", length(stale)), .timeColumn(stale))
+    x <- adapter$setState(adapter$setCellColumns(x, .readCells(x), columns), .trajectoriesKey, trajectories[!isStale])
+  }
+  x
+}
+
+# The fit that denoise() may use without training: one of these counts, by this seed if one was given.
+.reusableFit <- function(x, name, method, input, seed) {
+  fits <- .adapterFor(x)$getState(x, .fitsKey)
+  fit <- if (sum(names(fits) == name) == 1L) fits[[name]]
+  isSame <- identical(fit$method, method) && identical(fit$data$checksum, input$checksum)
+  if (isSame && is.null(input$block) && (is.null(seed) || seed == fit$training$seed)) .checkFit(fit)
+}

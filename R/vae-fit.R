@@ -1,0 +1,117 @@
+#' Embed cells with a variational autoencoder
+#'
+#' A model in the style of scVI. An encoder gives each cell a normal posterior over `z`, and a decoder turns `z` and the
+#' cell's batch into negative binomial counts. The encoder never sees the batch, so `z` is a space in which samples can
+#' be compared, and new cells need no label to be embedded.
+#'
+#' The decoder can explain away whatever sets a batch apart, including biology: a state that occurs in only one batch
+#' may be merged with its neighbours. Mixing is encouraged, not enforced.
+#'
+#' `denoise(x, "vae")` gives the decoder's expected counts, in each cell's own batch. With a finished fit, its `batch`
+#' gives the batches of new cells, or names one batch in which to express all cells.
+#'
+#' @inheritSection fitDecipher Genes
+#' @inheritSection fitDecipher Training
+#' @inheritParams fitDecipher
+#' @inheritParams limpid-arguments
+#' @param batch Per cell: a label, such as the sample, with at most 1,000 values.
+#' @param name The name of the fit and of the embedding of means; the variances get `"Var"` added.
+#' @param ... Passed to `fitVae()`.
+#' @return `fitVae()` gives a fit; see [limpidNetwork] for its methods. `runVae()` gives the container, with the fit and
+#'   with the posterior means and variances as the embeddings `"vae"` and `"vaeVar"`. For a matrix it gives
+#'   `list(z, zVar)`.
+#' @references Lopez et al. (2018). Deep generative modeling for single-cell transcriptomics. *Nature Methods* 15,
+#'   1053-1058.
+#' @examples
+#' sce <- runVae(mockCells(nCells = 300, nGenes = 200), batch = "sample", epochs = 30)
+#' head(SingleCellExperiment::reducedDim(sce, "vae"), 3)
+#' sce <- denoise(sce, "vae")
+#' @export
+fitVae <- function(
+  x,
+  batch = NULL,
+  dimZ = 10,
+  epochs = 400,
+  layersZ = 128,
+  learningRate = 0.005,
+  batchSize = 128,
+  patience = 10,
+  validation = 0.1,
+  subsetRow = NULL,
+  assay = NULL,
+  layer = NULL,
+  depth = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
+  .runFit("vae", environment())
+}
+
+#' @rdname fitVae
+#' @export
+runVae <- function(
+  x,
+  fit = NULL,
+  ...,
+  name = "vae",
+  assay = NULL,
+  layer = NULL,
+  assumeCounts = FALSE,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
+  .runNetwork("vae", c(z = "", zVar = "Var"), environment(), list(...))
+}
+
+.vaeDenoiser <- function() .networkDenoiser(fitVae, .fitVae, applies = "batch")
+
+.fitVae <- function(input, session, settings) {
+  given <- settings[["batch"]]
+  batch <- if (!is.null(given)) .perCellLabels(given, input, "batch")
+  if (nlevels(batch) > 1000L) {
+    .stop("`batch` has ", .counted(nlevels(batch), "label"), "; the limit is 1,000. Give labels, not measurements.")
+  }
+  settings <- c(list(batch = batch), .checkTraining(settings, input))
+  sizes <- c("dimZ", "layersZ")
+  .fitNetwork("vae", "limpidVae", input, session, settings, sizes, batchColumn = if (.isString(given)) given)
+}
+
+# The batch of each cell of the input, as a factor with the fit's levels; NULL if the fit has none.
+.matchBatches <- function(fit, input, batch) {
+  fitted <- fit$settings[["batch"]]
+  if (is.null(fitted)) {
+    if (!is.null(batch)) {
+      .stop("This fit has no batches. Leave out `batch`, or fit again with it.")
+    }
+    return(NULL)
+  }
+  if (is.null(batch)) {
+    cells <- .matchFit(fit, input)$cells
+    if (!is.null(cells)) {
+      return(fitted[cells])
+    }
+    if (!isTRUE(fit$batchColumn %in% names(input$cellColumns))) {
+      .stop("This fit has batches, and these cells are new to it. Give their batches with `batch`.")
+    }
+    batch <- fit$batchColumn
+  }
+  if (length(batch) == 1L && batch %in% setdiff(levels(fitted), names(input$cellColumns))) {
+    batch <- rep(unname(batch), input$dim[2L])
+  }
+  batch <- .perCellLabels(batch, input, "batch")
+  .refuseUnknown(levels(batch), levels(fitted), "batch", "label", "the fit", "Fit those cells afresh.")
+  factor(batch, levels(fitted))
+}
+
+.refuseUnknown <- function(wanted, known, argument, noun, holder, cure) {
+  unknown <- setdiff(wanted, known)
+  if (length(unknown) > 0L) {
+    .stop(
+      c("`", argument, "` has ", .counted(length(unknown), noun), " that ", holder, " lacks: ", .listSome(unknown)),
+      c(" (it has: ", .listSome(known, 10L), "). ", cure)
+    )
+  }
+}

@@ -1,0 +1,190 @@
+//! Expression along a trajectory: v gives a law of z, and the decoder gives each gene's share.
+
+use ndarray::{Array2, ArrayView2};
+use rayon::prelude::*;
+
+use super::Decipher;
+use super::network::Normal;
+use crate::nn::{Matrix, Network, normal_noise};
+use crate::random::{Key, Purpose};
+use crate::simd::{Arch, Lanes, Row, Simd};
+use crate::{Error, Progress, Result};
+
+/// Patterns are in counts per this many.
+const DEPTH: f64 = 1e4;
+/// The genes whose draws are held at a time.
+const STRETCH_GENES: usize = 16;
+
+/// The quartiles over draws of z, each genes x points.
+pub struct Bands {
+    pub lower: Array2<f64>,
+    pub upper: Array2<f64>,
+}
+
+/// Runs `work` on the law of z at sixteen points at a time. It gives `N` shares for each gene.
+fn by_panel<const N: usize>(
+    network: &Decipher,
+    points: ArrayView2<'_, f64>,
+    genes: &[usize],
+    progress: Progress<'_>,
+    work: impl Fn(Normal) -> Vec<[Row; N]> + Sync,
+) -> Result<[Array2<f64>; N]> {
+    let (n_genes, n_points) = (network.decoder().shape().n_genes, points.ncols());
+    Error::unless(points.nrows() == network.dim_v(), "points")?;
+    Error::unless(genes.iter().all(|&gene| gene < n_genes), "genes")?;
+    let of_panel = |first: usize| {
+        let len = Row::LEN.min(n_points - first);
+        let v = Matrix::from_fn(points.nrows(), len, |row, at| points[(row, first + at)] as f32);
+        progress.advance(len as f64 / n_points as f64).map(|()| work(network.prior_of_z(v)))
+    };
+    let panels: Vec<_> =
+        (0..n_points).into_par_iter().step_by(Row::LEN).map(of_panel).collect::<Result<_>>()?;
+    Ok(std::array::from_fn(|part| {
+        Array2::from_shape_fn((genes.len(), n_points), |(gene, point)| {
+            DEPTH * f64::from(panels[point / Row::LEN][gene][part].0[point % Row::LEN])
+        })
+    }))
+}
+
+/// What the logits are linear in, and the normaliser of each point.
+fn decode(network: &Decipher, z: &Matrix) -> (Matrix, Row) {
+    let features = network.decoder().features(z, &[], false).output().clone();
+    let (mut row, normalizers) =
+        (Row::default(), network.decoder().counts.log_normalizers(&features));
+    row.0[..normalizers.len()].copy_from_slice(&normalizers);
+    (features, row)
+}
+
+/// The patterns at the mean of z: genes x points. `points` is dimensions x points.
+pub fn pattern_means(
+    network: &Decipher,
+    points: ArrayView2<'_, f64>,
+    genes: &[usize],
+    progress: Progress<'_>,
+) -> Result<Array2<f64>> {
+    let [means] = by_panel(network, points, genes, progress, |law| {
+        let (features, normalizers) = decode(network, &law.mean);
+        let logits = network.decoder().counts.logits.forward(&features);
+        let share = |gene: usize, lane: usize| (logits[(gene, lane)] - normalizers.0[lane]).exp();
+        genes.iter().map(|&gene| [Row(std::array::from_fn(|lane| share(gene, lane)))]).collect()
+    })?;
+    Ok(means)
+}
+
+/// Every point takes the same `n_draws` standard scores, so the bands are smooth.
+pub fn pattern_bands(
+    network: &Decipher,
+    points: ArrayView2<'_, f64>,
+    genes: &[usize],
+    (n_draws, seed): (usize, u64),
+    progress: Progress<'_>,
+) -> Result<Bands> {
+    Error::unless(n_draws >= 2, "draws")?;
+    let draws: Vec<usize> = (0..n_draws).collect();
+    let scores = normal_noise(Key::new(seed, Purpose::Patterns).at(0), network.n_draws(), &draws);
+    let exchanges = sorting_network(n_draws);
+    let [lower, upper] = by_panel(network, points, genes, progress, |law| {
+        let decode_draw = |&draw: &usize| {
+            let noise =
+                Matrix::from_fn(law.sd.n_rows(), law.sd.n_columns(), |row, _| scores[(row, draw)]);
+            decode(network, &law.draw(&noise))
+        };
+        let decoded: Vec<_> = draws.iter().map(decode_draw).collect();
+        let (mut bands, mut logs) = (Vec::new(), vec![Row::default(); STRETCH_GENES * n_draws]);
+        for stretch in genes.chunks(STRETCH_GENES) {
+            let layer = network.decoder().counts.logits.select(stretch);
+            let mut logits = layer.empty_panel();
+            for (draw, (features, normalizers)) in decoded.iter().enumerate() {
+                layer.write_panel(features.panel(0), &mut logits);
+                for (gene, logits) in logits.iter().enumerate() {
+                    logs[gene * n_draws + draw].0 =
+                        std::array::from_fn(|lane| logits.0[lane] - normalizers.0[lane]);
+                }
+            }
+            let by_gene = logs.chunks_mut(n_draws).take(stretch.len());
+            bands.extend(by_gene.map(|logs| quartiles(logs, &exchanges)));
+        }
+        bands
+    })?;
+    Ok(Bands { lower, upper })
+}
+
+/// Batcher's merge exchange (Knuth, volume 3, algorithm 5.2.2M): comparisons that sort any `len`
+/// values, and so sort all lanes at once.
+fn sorting_network(len: usize) -> Vec<(usize, usize)> {
+    let (top, mut exchanges) = (len.next_power_of_two() / 2, Vec::new());
+    let halves = |from: usize| std::iter::successors(Some(from), |&n| (n > 1).then_some(n / 2));
+    for bit in halves(top) {
+        let merges = halves(top).take_while(|&span| span > bit).map(|span| (span - bit, bit));
+        for (distance, wanted) in std::iter::once((bit, 0)).chain(merges) {
+            let firsts = (0..len - distance).filter(|first| first & bit == wanted);
+            exchanges.extend(firsts.map(|first| (first, first + distance)));
+        }
+    }
+    exchanges
+}
+
+/// Of the exponentials, lane by lane, as R's `quantile()` defines them.
+#[pulp::with_simd(quartiles = Arch::new())]
+#[inline(always)]
+fn quartiles_with<S: Simd>(simd: S, logs: &mut [Row], exchanges: &[(usize, usize)]) -> [Row; 2] {
+    for &(first, second) in exchanges {
+        let (a, b) = (logs[first].0, logs[second].0);
+        logs[first].0 = std::array::from_fn(|at| if a[at] < b[at] { a[at] } else { b[at] });
+        logs[second].0 = std::array::from_fn(|at| if a[at] > b[at] { a[at] } else { b[at] });
+    }
+    let mut quartiles = [Row::default(); 2];
+    for (quartile, level) in quartiles.iter_mut().zip([0.25, 0.75]) {
+        let place = level * (logs.len() - 1) as f32;
+        for at in Lanes::<S, f32>::strides(Row::LEN) {
+            let below = Lanes::load(simd, &logs[place as usize].0, at).exp();
+            let above = Lanes::load(simd, &logs[place as usize + 1].0, at).exp();
+            (below + (above - below) * place.fract()).store(&mut quartile.0, at);
+        }
+    }
+    quartiles
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Monitor;
+    use crate::decipher::tests::shape;
+    use crate::nn::Source;
+    use crate::testing::assert_near;
+
+    #[test]
+    fn bands_are_the_quartiles_of_the_decoded_draws() {
+        let network = Decipher::new(&mut Source::fresh(1), shape(40, &[8], &[6])).unwrap();
+        let points = Array2::from_shape_fn((2, 19), |(axis, point)| (axis + point) as f64 / 5.0);
+        let (genes, monitor): (Vec<usize>, _) =
+            ((3..40).rev().step_by(2).collect(), Monitor::default());
+        for n_draws in [2, 3, 17, 64, 100] {
+            let progress = monitor.progress();
+            let bands =
+                pattern_bands(&network, points.view(), &genes, (n_draws, 4), progress).unwrap();
+            let draws: Vec<usize> = (0..n_draws).collect();
+            let scores = normal_noise(Key::new(4, Purpose::Patterns).at(0), 3, &draws);
+            for point in [0, 18] {
+                let v = Matrix::from_fn(2, n_draws, |axis, _| points[(axis, point)] as f32);
+                let trace =
+                    network.decoder().features(&network.prior_of_z(v).draw(&scores), &[], false);
+                let logits = network.decoder().counts.logits.forward(trace.output());
+                let odds = |gene, draw| f64::from(logits[(gene, draw)]).exp();
+                for (row, &gene) in genes.iter().enumerate() {
+                    let share = |&draw: &usize| {
+                        odds(gene, draw) / (0..40).map(|g| odds(g, draw)).sum::<f64>()
+                    };
+                    let mut shares: Vec<f64> = draws.iter().map(share).collect();
+                    shares.sort_by(f64::total_cmp);
+                    for (found, level) in [(&bands.lower, 0.25), (&bands.upper, 0.75)] {
+                        let place = level * (n_draws - 1) as f64;
+                        let (below, above) = (shares[place as usize], shares[place as usize + 1]);
+                        let expected = DEPTH * (below + (above - below) * place.fract());
+                        assert_near(found[(row, point)], expected, 1e-5);
+                    }
+                }
+            }
+        }
+    }
+}
