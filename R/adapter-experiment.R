@@ -20,6 +20,7 @@
     namesInUse = function(x) c(SummarizedExperiment::assayNames(x), .altExpNames(x)),
     checkTarget = .checkExperimentTarget,
     write = .writeExperiment,
+    contents = .experimentContents,
     getState = function(x, key) {
       # cbind() leaves one entry for each of its inputs.
       metadata <- S4Vectors::metadata(x)

@@ -15,6 +15,7 @@
     namesInUse = function(x) c(names(x), colnames(x[[]])),
     checkTarget = .checkSeuratTarget,
     write = .writeSeurat,
+    contents = .seuratContents,
     getState = function(x, key) as.list(SeuratObject::Misc(x)[[key]]),
     setState = function(x, key, value) {
       .muffling("^Overwriting miscell", SeuratObject::Misc(x, key) <- value)

@@ -12,6 +12,7 @@
 #   namesInUse   the names that a result cannot take without replacing something
 #   checkTarget  fails if the result could not be written
 #   write        adds the result
+#   contents     all matrices, columns and notes, for export; see adapter-contents.R
 #   getState and setState keep limpid's own named lists in the object
 #
 # Containers, but not matrices, also hold annotations: embeddings and cell columns. `input` is from .readInput() or
@@ -87,6 +88,7 @@
     namesInUse = function(x) character(),
     checkTarget = function(x, input, name, rows) NULL,
     write = function(x, input, name, values, ...) values,
+    contents = .matrixContents,
     getState = function(x, key) list(),
     setState = function(x, key, value) x
   )

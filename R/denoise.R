@@ -105,6 +105,7 @@ denoise <- function(
       formatVersion = .formatVersion,
       method = chosen$method,
       fit = fitName,
+      parameterSource = recipe$parameterSource,
       source = input$source,
       layer = input$layer,
       logBase = logScale$logBase,
@@ -121,6 +122,7 @@ denoise <- function(
 #   fit(input, session, settings)                 the fit, from checked input and a list of those arguments
 #   check(fit)                                    fails if the fit was damaged
 #   recipe(fit, input, rows, request, session)    its part of the recipe
+#   drawer(...)                                   optional; see .drawerOf()
 #   reads(settings)                               the kind of input, as .readInput() takes it
 #   summaries, scales(settings)                   what it can report; the first scale is the default for means
 .denoisers <- function() list(local = .localDenoiser(), posterior = .posteriorDenoiser(), dewakss = .dewakssDenoiser())

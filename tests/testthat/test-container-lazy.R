@@ -52,6 +52,6 @@ test_that("a damaged or newer lazy assay is an error", {
   newer <- lazy
   newer@seed@formatVersion <- 99L
   expect_error(as.matrix(newer), "newer limpid")
-  lazy@seed@recipe$capture <- 0.5
+  lazy@seed@recipe$summary <- NULL
   expect_error(as.matrix(lazy), "damaged")
 })
