@@ -61,8 +61,8 @@ compareDenoisers <- function(
   quiet <- utils::modifyList(session, list(notes = FALSE))
 
   baselines <- list(
-    none = function() .scoreRecipe(list(method = "sparse"), split, quiet),
-    "gene means" = function() .scoreRecipe(list(method = "dense", values = cbind(split$input$geneTotals)), split, quiet)
+    none = function() .score(split, quiet, sparse = split$input$counts),
+    "gene means" = function() .score(split, quiet, profile = split$input$geneTotals)
   )
   contenders <- lapply(methods, function(method) {
     function() {

@@ -1,12 +1,12 @@
 # Runs one denoiser on the training molecules of a split, and scores each cell: list(loss, squaredLogError).
 
-.scoreRecipe <- function(recipe, split, session, counts = split$input$counts, cells = NULL) {
+# `...` is a `profile` for all cells, `dense` or `sparse` values, or a `recipe` with its `counts`.
+.score <- function(split, session, ..., cells = NULL) {
   scores <- .native(
     native_score,
     session,
     "Scoring",
-    recipe = recipe,
-    counts = counts,
+    ...,
     heldOut = if (is.null(cells)) split$test else split$test[, cells, drop = FALSE],
     expected = if (is.null(cells)) split$expected else split$expected[cells]
   )
@@ -39,7 +39,7 @@
   }
   fit <- denoiser$fit(input, session, method$settings)
   recipe <- denoiser$recipe(fit, input, rows, list(summary = "mean", scale = "counts"), session)
-  .scoreRecipe(c(list(method = method$method), recipe), split, session)
+  .score(split, session, recipe = c(list(method = method$method), recipe), counts = input$counts)
 }
 
 # A fit's settings for the genes and cells that are scored: list(settings, depth, block). The depth is still that of
@@ -111,12 +111,12 @@
     values <- values[order[[1L]], order[[2L]], drop = FALSE]
   }
   if (is.matrix(values) && is.double(values)) {
-    return(.scoreRecipe(list(method = "dense", values = values), split, session))
+    return(.score(split, session, dense = values))
   }
   pieces <- split(seq_len(ncol(train)), (seq_len(ncol(train)) - 1L) %/% max(2^24 %/% nrow(train), 1L))
   scores <- lapply(pieces, function(cells) {
     dense <- matrix(as.double(DelayedArray::as.matrix(values[, cells, drop = FALSE])), nrow(train))
-    .scoreRecipe(list(method = "dense", values = dense), split, session, cells = cells)
+    .score(split, session, dense = dense, cells = cells)
   })
   do.call(Map, c(c, unname(scores)))
 }

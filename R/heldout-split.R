@@ -38,7 +38,7 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
 .splitCounts <- function(counts, share, session) {
   train <- .rewrite(counts, "thin", session, share = share, seed = session$seed())
   test <- train
-  test@x <- round(counts@x) - train@x
+  test@x <- floor(counts@x - train@x + 0.5)
   list(train = train, test = test)
 }
 
@@ -46,7 +46,8 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
 # expected). `expected` is each cell's expected number of held-out molecules.
 .holdOut <- function(whole, prop, session) {
   parts <- .splitCounts(whole$counts, prop, session)
-  seenIn <- tabulate(whole$counts@i[whole$counts@x > 0.5] + 1L, whole$dim[1L])
+  parts$test <- Matrix::drop0(parts$test)
+  seenIn <- tabulate((whole$counts@i + 1L) * (whole$counts@x > 0.5), whole$dim[1L])
   rows <- which(seenIn >= 10L & Matrix::rowSums(parts$train) > 0)
   totalsOver <- function(counts) as.vector(Matrix::crossprod(counts, as.double(tabulate(rows, whole$dim[1L]))))
   cells <- which(totalsOver(parts$train) > 0)

@@ -130,7 +130,7 @@ fitLocal <- function(
 # The sizes that suit a block. A regression needs several cells for each term, and the widest graph must differ from
 # the gene's mean.
 .planLocal <- function(nCells, settings, input) {
-  wanted <- list(pcs = min(settings$pcs, ncol(settings$dimred)), others = c(14L, 99L))
+  wanted <- list(pcs = min(settings$pcs, ncol(settings$dimred)), others = c(14L, 79L))
   available <- if (is.null(settings$dimred)) length(settings$subsetRow %||% input$geneTotals)
   plan <- list(
     pcs = as.integer(max(min(wanted$pcs, nCells %/% 4L, available), 1L)),

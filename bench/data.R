@@ -10,6 +10,16 @@ readSet <- function(name, leastCells = 0L) {
   counts[Matrix::rowSums(counts > 0) >= leastCells, ]
 }
 
+# The data sets that a job runs on: `sets`, or those of them that the variable SETS lists.
+chosenSets <- function(sets) {
+  chosen <- strsplit(Sys.getenv("SETS"), "[, ]+")[[1L]]
+  if (length(chosen) > 0L) intersect(sets, chosen) else sets
+}
+
+allSets <- function() basename(dirname(Sys.glob(file.path(Sys.getenv("LIMPID_SHARED"), "data", "*", "matrix.mtx.gz"))))
+
+readTable <- function(set, file, ...) utils::read.delim(file.path(Sys.getenv("LIMPID_SHARED"), "data", set, file), ...)
+
 # Holds out molecules at random: list(train, test), without genes or cells that have none left to train on.
 holdOut <- function(counts, prop = 0.9) {
   set.seed(1L)

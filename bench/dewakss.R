@@ -17,7 +17,7 @@ benchDewakssSearch <- function() {
     list(counts = counts),
     100
   )
-  for (set in dewakssSets) {
+  for (set in chosenSets(dewakssSets)) {
     input <- list(counts = readSet(set, leastCells = 10L), pcs = seq(5L, 105L, 10L), k = seq(15L, 105L, 10L))
     compare("scself, 11 x 10 grid", set, measurePython("scself", input$counts, pcs = input$pcs, k = input$k), input, 20)
   }
@@ -25,7 +25,7 @@ benchDewakssSearch <- function() {
 
 benchDewakssMagic <- function() {
   reportRatios("DEWAKSS: search and dense output, against one run of MAGIC", gainColumn)
-  for (set in dewakssSets) {
+  for (set in chosenSets(dewakssSets)) {
     split <- holdOut(readSet(set, leastCells = 10L))
     peer <- measurePython("magic", split$train, pins = "dewakss")
     peer$score <- heldOutGain(peer$values, split)
@@ -39,7 +39,7 @@ benchDewakssMagic <- function() {
 
 benchPca <- function() {
   reportRatios("PCA, 50 components, against irlba", "Largest relative residual: peer, limpid")
-  for (set in dewakssSets) {
+  for (set in chosenSets(dewakssSets)) {
     values <- freemanTukey(readSet(set, leastCells = 10L))
     peer <- measure(
       values,
@@ -86,8 +86,7 @@ benchDewakssRace <- function() {
     "DEWAKSS: the race against the exhaustive search, default grid",
     c("Data", "Race (s)", "Exhaustive (s)", "Best: PCs, k, steps", "Largest excess MSE of 3 seeds (target 1e-4)")
   )
-  sets <- basename(dirname(Sys.glob(file.path(Sys.getenv("LIMPID_SHARED"), "data", "*", "matrix.mtx.gz"))))
-  for (set in sets) {
+  for (set in chosenSets(allSets())) {
     counts <- readSet(set)
     search <- function(...) {
       seconds <- system.time(best <- coef(fitDewakss(counts, threads = threads, verbose = FALSE, ...)))[["elapsed"]]
@@ -105,23 +104,4 @@ benchDewakssRace <- function() {
   }
 }
 
-benchDewakssLazy <- function() {
-  reportTable("DEWAKSS: 65,000 cells x 18,000 genes, lazy", c("Step", "Seconds", "Peak GB", "Against its target"))
-  sce <- mockCells(65000L, 18000L, seed = 1L, threads = threads)
-  inputBytes <- as.double(utils::object.size(SingleCellExperiment::counts(sce)))
-  whole <- measure(
-    sce,
-    work = function(sce) denoise(sce, "dewakss", seed = 1L, verbose = FALSE),
-    score = function(sce, input) system.time(SummarizedExperiment::assay(sce, "denoised")[12345L, ])[["elapsed"]],
-    repeats = 1L
-  )
-  target <- paste0(
-    "peak ",
-    figure(whole$peak / inputBytes),
-    "x the input of ",
-    figure(inputBytes / 1e9),
-    " GB (under 3x)"
-  )
-  reportRow("Search and denoise", figure(whole$seconds), figure(whole$peak / 1e9), target)
-  reportRow("One gene", figure(whole$score), "", "")
-}
+benchDewakssLazy <- function() reportLazy("dewakss", 65000L, 18000L)

@@ -63,8 +63,8 @@ measurePython <- function(peer, counts, ..., pins = peer) {
     system2("env", c(unset, shQuote(c(libraries, python)), paste0("bench/peers/run_", peer, ".py"), folder)) == 0L
   )
   result <- jsonlite::read_json(file.path(folder, "result.json"), simplifyVector = TRUE)
-  if (file.exists(file.path(folder, "values"))) {
-    result$values <- matrix(readBin(file.path(folder, "values"), double(), prod(dim(counts)), size = 4L), nrow(counts))
+  for (name in list.files(folder, "^values")) {
+    result[[name]] <- matrix(readBin(file.path(folder, name), double(), prod(dim(counts)), size = 4L), nrow(counts))
   }
   result
 }
@@ -113,4 +113,18 @@ reportRatio <- function(job, set, peer, ours, target, digits = 4L) {
     paste(figure(c(peer$peak, ours$peak) / 1e9, 2L), collapse = ", "),
     paste(figure(c(peer$score, ours$score), digits), collapse = ", ")
   )
+}
+
+# Runs bench/peers/run_saver.R in an R of its own, since Debian does not package SAVER. It needs micromamba.
+measureSaver <- function(counts, sample = NULL) {
+  folder <- file.path(Sys.getenv("LIMPID_CACHE"), "peer-saver")
+  if (!dir.exists(folder)) {
+    stopifnot(system2("micromamba", c("create -q -y -c conda-forge r-saver=1.1.2 -p", shQuote(folder))) == 0L)
+  }
+  file <- tempfile()
+  on.exit(unlink(file))
+  saveRDS(list(i = counts@i, p = counts@p, x = counts@x, dim = dim(counts), sample = sample), file, compress = FALSE)
+  command <- c("-i", "PATH=/usr/bin:/bin", "OMP_NUM_THREADS=1", shQuote(file.path(folder, "bin", "Rscript")))
+  stopifnot(system2("env", c(command, "bench/peers/run_saver.R", file)) == 0L)
+  readRDS(file)
 }

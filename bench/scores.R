@@ -1,14 +1,23 @@
 # Accuracy figures. They are written apart from the package, so that it does not mark its own work.
 
-# How much better than gene means the `values` (linear scale) predict the held-out molecules, by Poisson likelihood, in
-# millinats per molecule. Each cell is rescaled to its depth, so the terms without a held-out count cancel.
-heldOutGain <- function(values, split) {
+# Each cell's shares of `values` (linear scale), at the held-out molecules.
+sharesAtHeldOut <- function(values, split) {
   test <- Matrix::summary(split$test)
-  expected <- Matrix::colSums(split$train)[test$j] / 9
-  logLikelihood <- function(shares) sum(test$x * log(shares * expected + 1e-6))
-  shares <- values[cbind(test$i, test$j)] / colSums(values)[test$j]
-  1000 * (logLikelihood(shares) - logLikelihood(Matrix::rowSums(split$train)[test$i] / sum(split$train))) / sum(test$x)
+  values[cbind(test$i, test$j)] / Matrix::colSums(values)[test$j]
 }
+
+sharesOfGeneMeans <- function(split) Matrix::rowSums(split$train)[split$test@i + 1L] / sum(split$train)
+
+# How much better than gene means those shares predict the held-out molecules, by Poisson likelihood: each cell's part
+# of the gain, in millinats per molecule. Cells are rescaled to their depth, so terms without a held-out count cancel.
+gainsByCell <- function(shares, split) {
+  gains <- split$test
+  expected <- rep(Matrix::colSums(split$train), diff(gains@p)) / 9
+  gains@x <- gains@x * (log(shares * expected + 1e-6) - log(sharesOfGeneMeans(split) * expected + 1e-6))
+  1000 * Matrix::colSums(gains) / sum(split$test)
+}
+
+heldOutGain <- function(values, split) sum(gainsByCell(sharesAtHeldOut(values, split), split))
 
 gainOfFit <- function(fit, split) {
   heldOutGain(limpid::denoise(split$train, fit, scale = "counts", output = "dense"), split)

@@ -14,7 +14,7 @@ from scipy import sparse
 def serve(work: Callable[[Any, dict[str, Any]], dict[str, Any]]) -> None:
     """Runs `work(counts, settings)` on the folder named on the command line. Cells are rows.
 
-    The result needs `seconds`. Under `values` it may hold a cells x genes array.
+    The result needs `seconds`. It may hold cells x genes arrays, under names that start with `values`.
     """
     folder = Path(sys.argv[1])
     settings = json.loads((folder / "settings.json").read_text())
@@ -22,6 +22,6 @@ def serve(work: Callable[[Any, dict[str, Any]], dict[str, Any]]) -> None:
     counts = sparse.csr_matrix(tuple(slots), shape=settings["dim"][::-1])
     result = work(counts, settings)
     result["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    if "values" in result:
-        np.ascontiguousarray(result.pop("values"), dtype="f4").tofile(folder / "values")
+    for name in [name for name in result if name.startswith("values")]:
+        np.ascontiguousarray(result.pop(name), dtype="f4").tofile(folder / name)
     (folder / "result.json").write_text(json.dumps(result))

@@ -4,7 +4,7 @@ densePosterior <- function(counts, fit) {
   counts <- unname(as.matrix(counts))
   depth <- colSums(counts)
   geneMeans <- outer(rowSums(counts), depth / sum(depth))
-  estimates <- rep(list(geneMeans), 7L)
+  estimates <- rep(list(geneMeans), 6L)
   leverage <- geneMeans
   for (index in seq_along(block$folds)) {
     fold <- block$folds[[index]]
@@ -15,8 +15,8 @@ densePosterior <- function(counts, fit) {
     }
     design <- t(fold$basis) / sqrt(depth)
     leverage[genes, ] <- rep(stats::hat(design * sqrt(depth), intercept = FALSE), each = length(genes))
-    for (regression in 1:4) {
-      terms <- design[, seq_len(min(c(4L, 8L, 16L, 99L)[regression], ncol(design)))]
+    for (regression in 1:3) {
+      terms <- design[, seq_len(min(c(8L, 16L, 99L)[regression], ncol(design)))]
       for (cell in seq_along(depth)) {
         slopes <- stats::lm.wfit(terms[-cell, ], t(counts[genes, -cell]) / depth[-cell], depth[-cell])$coefficients
         fitted <- depth[cell] * drop(terms[cell, ] %*% slopes)
@@ -24,9 +24,9 @@ densePosterior <- function(counts, fit) {
       }
     }
   }
-  mean <- Reduce(`+`, Map(`*`, estimates, asplit(block$coefficients, 1L) |> lapply(c)))
-  gap <- estimates[[7L]] - estimates[[5L]]
-  middle <- (estimates[[7L]] + estimates[[5L]]) / 2
+  mean <- Reduce(`+`, Map(`*`, estimates, as.data.frame(t(block$coefficients))))
+  gap <- estimates[[6L]] - estimates[[4L]]
+  middle <- (estimates[[6L]] + estimates[[4L]]) / 2
   added <- pmax(gap^2 - 2 * leverage * middle * (1 + middle / block$shape), 0) * ifelse(gap > 0, 2.5, 1)
   parts <- Map(c(0.95, 0.05), c(1.5, 0.1), f = function(weight, factor) {
     shape <- 1 / (1 / (factor * block$shape) + pmin(added / mean^2, 3))

@@ -2,7 +2,7 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
-use limpid_core::heldout::{Given, Score, score};
+use limpid_core::heldout::{Prediction, Score, score};
 use limpid_core::output::{Denoiser, Scale, write_tile};
 use limpid_core::{Error, Result};
 
@@ -24,8 +24,6 @@ fn with_denoiser(
         "posterior" => write(&posterior::denoiser(&recipe, &counts)?),
         "dewakss" => write(&dewakss::denoiser(&recipe, &counts, &recipe.counts("graph")?)?),
         "truth" => write(&mock::read_expression(&recipe)?),
-        "sparse" => write(&Given::Sparse(&counts)),
-        "dense" => write(&Given::Dense(recipe.table("values")?)),
         _ => Err(Error::Invalid("method").into()),
     }
 }
@@ -43,12 +41,21 @@ fn native_score(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
         let (held_out, expected) = (call.counts("heldOut")?, call.reals("expected")?);
-        with_denoiser(&call, |_, _, denoiser| {
-            let scores = run(&call, |progress| score(denoiser, &held_out, expected, progress))?;
+        let judge = |prediction: Prediction<'_>| {
+            let scores = run(&call, |progress| score(&prediction, &held_out, expected, progress))?;
             let each = |get: fn(&Score) -> f64| scores.iter().map(get).collect::<Vec<_>>();
             let (loss, squares) = (each(|cell| cell.loss), each(|cell| cell.squared_log_error));
             Ok(list!(loss = loss, squaredLogError = squares).into())
-        })
+        };
+        if let Some(values) = call.optional("profile", Fields::reals)? {
+            judge(Prediction::Profile(values))
+        } else if let Some(values) = call.optional("dense", Fields::table)? {
+            judge(Prediction::Dense(values))
+        } else if let Some(values) = call.optional("sparse", Fields::counts)? {
+            judge(Prediction::Sparse(&values))
+        } else {
+            with_denoiser(&call, |_, _, denoiser| judge(Prediction::Denoiser(denoiser)))
+        }
     })
 }
 

@@ -1,10 +1,10 @@
-//! Scores a denoiser on held-out molecules (Batson, Royer and Webber 2019), a tile at a time.
+//! Scores predictions of held-out molecules (Batson, Royer and Webber 2019).
 
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use crate::counts::{Counts, Entries};
-use crate::output::{Denoiser, Filler, GeneSelection, Scale, write_tile};
+use crate::counts::{Counts, Entries, scan};
+use crate::output::{Denoiser, Scale, write_tile};
 use crate::simd::{Arch, Lanes, Simd, strides};
 use crate::{Error, Progress, Result};
 
@@ -13,7 +13,7 @@ const FLOOR: f64 = 1e-6;
 /// The log error compares cells that are scaled to this total.
 const COMMON_DEPTH: f64 = 1e4;
 /// Values per tile, and the most tiles worth their preparation, which may read all the counts.
-const TILE_VALUES: usize = 1 << 23;
+const TILE_VALUES: usize = 1 << 24;
 const MOST_TILES: usize = 64;
 
 /// Sums over the genes of one cell.
@@ -24,41 +24,92 @@ pub struct Score {
     pub squared_log_error: f64,
 }
 
-/// Each cell's values are cut off at zero and scaled to its `expected` number of held-out molecules.
+/// Values on a linear scale. They are cut off at zero, and only their shares of a cell count.
+pub enum Prediction<'a> {
+    /// Read a tile at a time.
+    Denoiser(&'a dyn Denoiser),
+    Sparse(&'a dyn Counts),
+    /// Cells x genes, stored cell after cell.
+    Dense(ArrayView2<'a, f64>),
+    /// The same for every cell.
+    Profile(&'a [f64]),
+}
+
+/// `expected` is each cell's expected number of held-out molecules.
 pub fn score(
-    denoiser: &dyn Denoiser,
+    prediction: &Prediction<'_>,
     held_out: &dyn Counts,
     expected: &[f64],
     progress: Progress<'_>,
 ) -> Result<Vec<Score>> {
     let (n_genes, n_cells) = (held_out.n_genes(), held_out.n_cells());
     Error::unless(expected.len() == n_cells && n_genes > 0, "expected")?;
-    let (genes, cells): (Vec<usize>, Vec<usize>) = ((0..n_genes).collect(), (0..n_cells).collect());
-    let width = (TILE_VALUES / n_genes).max(n_cells.div_ceil(MOST_TILES)).max(1);
-    let mut buffer = vec![0.0; n_genes * width.min(n_cells)];
-    let mut scores = Vec::with_capacity(n_cells);
-    for cells in cells.chunks(width) {
-        let tile = &mut buffer[..n_genes * cells.len()];
-        let progress = progress.part(cells.len() as f64 / n_cells as f64);
-        write_tile(denoiser, Scale::Linear, &genes, cells, tile, progress)?;
-        let block = held_out.read(cells, 0..n_genes)?;
-        let entries: Vec<Entries<'_>> = block.cells().collect();
-        let columns = tile.par_chunks(n_genes).zip(entries).zip(cells);
-        scores.par_extend(
-            columns.map(|((values, entries), &cell)| score_cell(values, entries, expected[cell])),
-        );
+    let cells: Vec<usize> = (0..n_cells).collect();
+    let mut scores = vec![Score::default(); n_cells];
+    let dense = |cell: usize, held_out: Entries<'_>, values: &[f64], sums: Sums| {
+        sums.score(|gene| values[gene], held_out, expected[cell])
+    };
+    match *prediction {
+        Prediction::Profile(values) => {
+            Error::unless(values.len() == n_genes, "values")?;
+            let sums = add_up(values);
+            scan::by_cell(held_out, &mut scores, progress, |cell, entries, score| {
+                score[0] = dense(cell, entries, values, sums);
+            })?;
+        }
+        Prediction::Dense(values) => {
+            let values = values.to_slice().filter(|_| values.dim() == (n_cells, n_genes));
+            let values = values.ok_or(Error::Invalid("values"))?;
+            scan::by_cell(held_out, &mut scores, progress, |cell, entries, score| {
+                let values = &values[cell * n_genes..][..n_genes];
+                score[0] = dense(cell, entries, values, add_up(values));
+            })?;
+        }
+        Prediction::Sparse(values) => {
+            let block = values.read(&cells, 0..n_genes)?;
+            let columns: Vec<Entries<'_>> = block.cells().collect();
+            scan::by_cell(held_out, &mut scores, progress, |cell, entries, score| {
+                let Entries { genes, values } = columns[cell];
+                let find = |gene: usize| genes.binary_search(&(gene as u32)).map_or(0.0, |at| values[at]);
+                score[0] = add_up(values).score(find, entries, expected[cell]);
+            })?;
+        }
+        Prediction::Denoiser(denoiser) => {
+            let (genes, mut cells): (Vec<usize>, _) = ((0..n_genes).collect(), cells);
+            if let Some(turns) = denoiser.turns()? {
+                cells.sort_by_key(|&cell| turns[cell]);
+            }
+            let width = (TILE_VALUES / n_genes).max(n_cells.div_ceil(MOST_TILES)).max(1);
+            let mut buffer = vec![0.0; n_genes * width.min(n_cells)];
+            for cells in cells.chunks(width) {
+                let tile = &mut buffer[..n_genes * cells.len()];
+                let progress = progress.part(cells.len() as f64 / n_cells as f64);
+                write_tile(denoiser, Scale::Linear, &genes, cells, tile, progress)?;
+                let block = held_out.read(cells, 0..n_genes)?;
+                let columns = tile.par_chunks(n_genes).zip(block.cells().collect::<Vec<_>>()).zip(cells);
+                let of_cell = |((values, entries), &cell)| (cell, dense(cell, entries, values, add_up(values)));
+                for (cell, score) in columns.map(of_cell).collect::<Vec<_>>() {
+                    scores[cell] = score;
+                }
+            }
+        }
     }
     Ok(scores)
 }
 
-#[pulp::with_simd(score_cell = Arch::new())]
+/// What a cell's values come to, whichever molecules were held out.
+#[derive(Clone, Copy)]
+struct Sums {
+    /// Zero if the total is.
+    per_total: f64,
+    squared_logs: f64,
+    /// Zero, or NaN if a value was not finite.
+    fault: f64,
+}
+
+#[pulp::with_simd(add_up = Arch::new())]
 #[inline(always)]
-fn score_cell_with<S: Simd>(
-    simd: S,
-    values: &[f64],
-    held_out: Entries<'_>,
-    expected: f64,
-) -> Score {
+fn add_up_with<S: Simd>(simd: S, values: &[f64]) -> Sums {
     let (mut total, mut faults) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 0.0));
     for at in strides::<S>(values.len()) {
         let value = Lanes::load(simd, values, at);
@@ -67,50 +118,26 @@ fn score_cell_with<S: Simd>(
     }
     let total = total.sum();
     let per_total = if total > 1e-290 { total.recip() } else { 0.0 };
-    // As though nothing were held out, which the loop below corrects.
     let mut squares = Lanes::splat(simd, 0.0);
     for at in strides::<S>(values.len()) {
         let log = (Lanes::load(simd, values, at).max(0.0) * (per_total * COMMON_DEPTH)).ln_1p();
         squares = log.mul_add(log, squares);
     }
-    let loss = expected * total * per_total + faults.sum();
-    let mut score = Score { loss, squared_log_error: squares.sum() };
-    let per_held_out = COMMON_DEPTH / held_out.values.iter().sum::<f64>();
-    for (gene, count) in held_out.iter().filter(|&(_, count)| count > 0.0) {
-        let share = values[gene].max(0.0) * per_total;
-        let (found, target) = ((share * COMMON_DEPTH).ln_1p(), (count * per_held_out).ln_1p());
-        score.loss -= count * (share * expected + FLOOR).ln();
-        score.squared_log_error += target * (target - 2.0 * found);
-    }
-    score
+    Sums { per_total, squared_logs: squares.sum(), fault: faults.sum() + total * 0.0 }
 }
 
-/// Values that come from elsewhere.
-pub enum Given<'a> {
-    Sparse(&'a dyn Counts),
-    /// Cells x genes. A single row stands for every cell.
-    Dense(ArrayView2<'a, f64>),
-}
-
-impl Denoiser for Given<'_> {
-    fn prepare<'s>(
-        &'s self,
-        genes: &'s GeneSelection,
-        _: &[usize],
-        _: Progress<'_>,
-    ) -> Result<Filler<'s>> {
-        Ok(Box::new(move |cells, columns| match self {
-            Self::Sparse(values) => genes.densify(*values, cells, columns),
-            Self::Dense(values) => {
-                for (cell, column) in cells.iter().zip(columns) {
-                    let row = values.row(cell % values.nrows());
-                    column
-                        .iter_mut()
-                        .zip(genes.genes())
-                        .for_each(|(value, &gene)| *value = row[gene]);
-                }
-                Ok(())
-            }
-        }))
+impl Sums {
+    /// Starts as though nothing were held out, and corrects that where something was.
+    fn score(self, value: impl Fn(usize) -> f64, held_out: Entries<'_>, expected: f64) -> Score {
+        let loss = self.fault + if self.per_total > 0.0 { expected } else { 0.0 };
+        let mut score = Score { loss, squared_log_error: self.squared_logs };
+        let per_held_out = COMMON_DEPTH / held_out.values.iter().sum::<f64>();
+        for (gene, count) in held_out.iter().filter(|&(_, count)| count > 0.0) {
+            let share = value(gene).max(0.0) * self.per_total;
+            let (found, target) = ((share * COMMON_DEPTH).ln_1p(), (count * per_held_out).ln_1p());
+            score.loss -= count * (share * expected + FLOOR).ln();
+            score.squared_log_error += target * (target - 2.0 * found);
+        }
+        score
     }
 }

@@ -19,7 +19,7 @@ const MOST_ENTRIES: f64 = 6e6;
 /// Bins whose estimates are made in one pass over the graphs.
 #[derive(Default)]
 pub struct Group {
-    pub genes: Vec<usize>,
+    genes: Vec<usize>,
     sizes: Vec<usize>,
     /// About how many non-zero counts the genes have.
     entries: f64,

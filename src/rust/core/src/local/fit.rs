@@ -1,12 +1,15 @@
 //! Fits the prior of one block of cells.
 
 use ndarray::{Array2, ArrayView1, ArrayView2, aview1};
+use rayon::prelude::*;
 
-use super::bins::group_bins;
+use super::bins::{Group, group_bins};
 use super::{ESTIMATES, Fold, GRAPHS, Neighborhoods, embed};
 use crate::counts::{Counts, Csc, gene_totals, scan};
 use crate::graph::Graph;
 use crate::{Error, Progress, Result};
+
+const FEW_MOLECULES: f64 = 5e7;
 
 pub enum Embedding<'a> {
     /// This many PCs for each fold, of the marked genes or of all.
@@ -68,7 +71,9 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
         let graphs = embed::graphs(embedding.view(), options.neighbors, progress.part(0.5))?;
         Ok((graphs, embed::basis(embedding.view(), &shares)))
     };
-    let folds = (0..n_folds).map(arrange).collect::<Result<Vec<_>>>()?;
+    // Side by side, folds and bins hide each other's serial steps, but add up their memory.
+    let in_turn = if totals.iter().sum::<f64>() > FEW_MOLECULES { usize::MAX } else { 1 };
+    let folds = (0..n_folds).into_par_iter().with_min_len(in_turn).map(arrange).collect::<Result<Vec<_>>>()?;
     let slopes = project(counts, &shares, &folds, &fold_of, progress.part(0.05))?;
 
     let offsets: Vec<Vec<Vec<u32>>> =
@@ -90,14 +95,12 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
 
     let mut coefficients = Array2::zeros((n_genes, ESTIMATES));
     let mut shapes = vec![1.0; n_genes];
-    for group in group_bins(&ranked, &totals, n_cells) {
-        let progress = progress.part(0.35 * group.genes.len() as f64 / ranked.len() as f64);
-        for (&gene, (weights, shape)) in
-            group.genes.iter().zip(group.fit(&neighborhoods, progress)?)
-        {
-            coefficients.row_mut(gene).assign(&aview1(&weights).mapv(f64::from));
-            shapes[gene] = shape;
-        }
+    let groups = group_bins(&ranked, &totals, n_cells);
+    let fit_group = |group: &Group| group.fit(&neighborhoods, progress.part(0.35 / groups.len() as f64));
+    let fitted = groups.par_iter().with_min_len(in_turn).map(fit_group).collect::<Result<Vec<_>>>()?;
+    for (&gene, (weights, shape)) in ranked.iter().zip(fitted.concat()) {
+        coefficients.row_mut(gene).assign(&aview1(&weights).mapv(f64::from));
+        shapes[gene] = shape;
     }
     Ok(Fit { shares, folds, fold_of, slopes, coefficients, shapes })
 }

@@ -29,7 +29,7 @@ use crate::{Error, Result};
 /// Graphs of each fold, from the fewest neighbours to the most.
 pub const GRAPHS: usize = 2;
 /// How many leading components each regression uses. Weak genes lean on the short ones.
-const REGRESSIONS: [usize; 4] = [3, 7, 15, usize::MAX];
+const REGRESSIONS: [usize; 3] = [7, 15, usize::MAX];
 /// The gene's mean, then the graphs, then the regressions.
 pub const ESTIMATES: usize = 1 + GRAPHS + REGRESSIONS.len();
 

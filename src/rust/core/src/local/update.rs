@@ -11,7 +11,7 @@ const TAIL_WEIGHT: f32 = 0.05;
 
 /// A small group of cells shows only in the later components. Weights that suit all cells cannot
 /// follow it, so the prior widens where the full regression parts from one on the first components.
-const SHORT: usize = 1 + GRAPHS + 1;
+const SHORT: usize = 1 + GRAPHS;
 const FULL: usize = ESTIMATES - 1;
 /// How many sampling variances of the squared gap are put down to chance.
 const CHANCE: f32 = 2.0;
