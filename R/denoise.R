@@ -91,11 +91,15 @@ denoise <- function(
   input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
   logScale <- if (request$scale == "log") adapter$logScale(input)
 
+  if (is.null(chosen$fit) && isTRUE(denoiser$reusable) && ...length() == 0L) {
+    chosen$fit <- .reusableFit(x, paste0(input$prefix, chosen$method), chosen$method, input, seed)
+  }
   fit <- chosen$fit %||% denoiser$fit(input, session, chosen$settings)
   if ("sample" %in% request$summary) {
     request$seed <- session$seed()
   }
-  recipe <- c(list(method = chosen$method), denoiser$recipe(fit, input, rows, request, session), logScale)
+  recipe <- do.call(denoiser$recipe, c(list(fit, input, rows, request, session), chosen$applied))
+  recipe <- c(list(method = chosen$method), recipe, logScale)
   values <- .realize(recipe, input, rows, output, session)
 
   fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, chosen$method)
@@ -125,10 +129,21 @@ denoise <- function(
 #   drawer(...)                                   optional; see .drawerOf()
 #   reads(settings)                               the kind of input, as .readInput() takes it
 #   summaries, scales(settings)                   what it can report; the first scale is the default for means
-.denoisers <- function() list(local = .localDenoiser(), posterior = .posteriorDenoiser(), dewakss = .dewakssDenoiser())
+# and perhaps:
+#   applies                                       further arguments of recipe(), which users may give with a fit
+#   reusable                                      TRUE if a stored fit of the same counts serves a call without settings
+.denoisers <- function() {
+  list(
+    local = .localDenoiser(),
+    posterior = .posteriorDenoiser(),
+    dewakss = .dewakssDenoiser(),
+    decipher = .decipherDenoiser(),
+    vae = .vaeDenoiser()
+  )
+}
 
-# list(method, settings, fit, storedAs, origin), where `fit` is NULL if one is still to be made. `origin` holds the
-# assay and layer that a stored fit belongs to.
+# list(method, applied, settings, fit, storedAs, origin), where `fit` is NULL if one is still to be made. `origin`
+# holds the assay and layer that a stored fit belongs to, and `applied` the arguments that came with a finished fit.
 .chooseMethod <- function(x, method, from, arguments) {
   storedAs <- NULL
   origin <- NULL
@@ -143,9 +158,10 @@ denoise <- function(
   }
   method <- method %||% formals(denoise)$method
   if (inherits(method, "limpidFit")) {
-    .checkNoExtras(arguments, character(), "With a finished fit, denoise()")
+    .checkNoExtras(arguments, .denoisers()[[.checkFit(method)$method]]$applies, "With a finished fit, denoise()")
     return(list(
-      method = .checkFit(method)$method,
+      method = method$method,
+      applied = arguments,
       settings = method$settings,
       fit = method,
       storedAs = storedAs,

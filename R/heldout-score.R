@@ -34,7 +34,7 @@
     .stop("This fit smooths normalised values, which cannot be split. Fit it on counts.")
   }
   rows <- seq_len(input$dim[1L])
-  if (isTRUE(denoiser$fitsSubsetOnly)) {
+  if (method$method %in% c("decipher", "vae")) {
     method$settings$subsetRow <- rows
   }
   fit <- denoiser$fit(input, session, method$settings)

@@ -10,7 +10,7 @@ use crate::allocate::Buffer;
 use crate::read::Fields;
 use crate::reply::{Outcome, reply};
 use crate::session::run;
-use crate::{dewakss, local, mock, posterior};
+use crate::{dewakss, local, mock, network, posterior};
 
 /// Runs `work` on the denoiser that `call$recipe` and `call$counts` stand for.
 fn with_denoiser(
@@ -23,6 +23,7 @@ fn with_denoiser(
         "local" => local::with_denoiser(&recipe, &counts, write),
         "posterior" => write(&posterior::denoiser(&recipe, &counts)?),
         "dewakss" => write(&dewakss::denoiser(&recipe, &counts, &recipe.counts("graph")?)?),
+        "decipher" | "vae" => write(&network::denoiser(&recipe, &counts)?),
         "truth" => write(&mock::read_expression(&recipe)?),
         _ => Err(Error::Invalid("method").into()),
     }
