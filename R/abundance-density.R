@@ -102,7 +102,7 @@ sampleDensity <- function(
     dof = if (identical(dof, Inf)) dof else .checkNumber(dof, 0.01, 1e6),
     leaveOut = .checkFlag(leaveOut),
     maxCells = if (!is.null(maxCells) && !identical(maxCells, Inf)) .checkWhole(maxCells, 2L),
-    at = if (!isCoordinates) .resolveCells(at, input),
+    at = if (!isCoordinates) .queryCells(at, input),
     coordinates = if (isCoordinates) .readCoordinates(at, input)
   )
   settings$dimnames <- list(if (isCoordinates) .givenRowNames(at) else input$cells[settings$at], levels(input$sample))
@@ -159,7 +159,7 @@ sampleDensity <- function(
   matrix(.checkValues(c(values), isValid, "from 1e-30 to 1e15", "variance"), nrow(values))
 }
 
-.resolveCells <- function(at, input) {
+.queryCells <- function(at, input) {
   total <- input$dim[2L]
   cells <- if (is.null(at)) {
     seq_len(total)

@@ -104,7 +104,7 @@ runAbundance <- function(
   densities <- .sampleDensity(input, settings, session)
   columns <- c(
     list(logRatio = .logRatios(densities, model, record$samples, session)),
-    .testEffects(estimates, model, center)
+    .testEffects(estimates, model, center, doubt = if (is.null(k)) .walkDoubt else 0)
   )
   .inform(session, .describeCalls(columns, model$contrast))
   record <- c(record, list(k = k, steps = if (is.null(k)) estimates$steps, center = center))
@@ -119,7 +119,7 @@ runAbundance <- function(
   if (length(dim(arguments$at)) == 2L) {
     .stop("runAbundance() tests cells, so `at` cannot be coordinates. Name cells, or use sampleDensity().")
   }
-  arguments$at <- sort(unique(.resolveCells(arguments$at, input)))
+  arguments$at <- sort(unique(.queryCells(arguments$at, input)))
   do.call(.densitySettings, c(list(input), arguments))
 }
 
@@ -153,12 +153,17 @@ runAbundance <- function(
   )
 }
 
-.testEffects <- function(estimates, model, center) {
+# Walks overlap so much that a data set holds only some dozens of independent ones, which can make the variances look
+# more alike than they are. This much is added to the variance of their logs; it keeps the prior's degrees of freedom
+# below 11. Chosen on null comparisons among the donors of Kang et al. (2018).
+.walkDoubt <- 0.2
+
+.testEffects <- function(estimates, model, center, doubt) {
   effect <- estimates$effect - if (center) .shortestHalfMean(estimates$effect) else 0
   t <- p <- rep(NA_real_, length(effect))
   if (model$isReplicated) {
     df <- nrow(model$matrix) - ncol(model$matrix)
-    moderated <- .moderateVariances(estimates$residualSquares / df, df)
+    moderated <- .moderateVariances(estimates$residualSquares / df, df, doubt)
     t <- effect / sqrt(estimates$unscaledVariance * moderated$variances)
     p <- 2 * stats::pt(-abs(t), moderated$df)
   }
@@ -174,13 +179,13 @@ runAbundance <- function(
 
 # Shrinks variances on `df` degrees of freedom to a scaled inverse chi-squared prior, fitted by the moments of their
 # logs (Smyth 2004).
-.moderateVariances <- function(variances, df) {
+.moderateVariances <- function(variances, df, doubt = 0) {
   typical <- stats::median(variances)
   floored <- pmax(variances, 1e-5 * if (typical > 0) typical else 1)
   logs <- log(floored) - digamma(df / 2) + log(df / 2)
-  excess <- stats::var(logs) - trigamma(df / 2)
+  excess <- max(stats::var(logs) - trigamma(df / 2), 0, na.rm = TRUE) + doubt
   pooledDf <- as.double(df) * length(variances)
-  if (!isTRUE(excess > 0)) {
+  if (excess == 0) {
     return(list(variances = mean(floored), df = pooledDf))
   }
   priorDf <- 2 * exp(stats::uniroot(function(log) log(trigamma(exp(log)) / excess), c(-20, 60), tol = 1e-13)$root)
