@@ -100,7 +100,7 @@ fitLocal <- function(
   })
   blocks <- Map(fits, cellsByBlock, plans, f = function(block, cells, plan) {
     block$folds <- lapply(block$folds, function(fold) {
-      fold$graphs <- lapply(fold$graphs, function(slots) .sparseFromSlots(slots$i, slots$p, slots$x, length(cells)))
+      fold$near <- .sparseFromSlots(fold$near$i, fold$near$p, fold$near$x, length(cells))
       fold
     })
     c(block, list(cells = cells, others = plan$others))
@@ -130,7 +130,7 @@ fitLocal <- function(
 # The sizes that suit a block. A regression needs several cells for each term, and the widest graph must differ from
 # the gene's mean.
 .planLocal <- function(nCells, settings, input) {
-  wanted <- list(pcs = min(settings$pcs, ncol(settings$dimred)), others = c(14L, 79L))
+  wanted <- list(pcs = min(settings$pcs, ncol(settings$dimred)), others = c(19L, 99L))
   available <- if (is.null(settings$dimred)) length(settings$subsetRow %||% input$geneTotals)
   plan <- list(
     pcs = as.integer(max(min(wanted$pcs, nCells %/% 4L, available), 1L)),
@@ -144,7 +144,10 @@ fitLocal <- function(
   soundGraph <- function(graph) {
     is(graph, "dgCMatrix") && within(graph@x, 0) && isTRUE(methods::validObject(graph, test = TRUE))
   }
-  soundFold <- function(fold) is.list(fold) && within(fold$basis, -2) && all(vapply(fold$graphs, soundGraph, NA))
+  soundLists <- function(lists) is.integer(lists) && isTRUE(min(lists, 0L) == 0L && max(lists, 0L) < NCOL(lists))
+  soundFold <- function(fold) {
+    is.list(fold) && within(fold$basis, -2) && soundGraph(fold$near) && soundLists(fold$wide) && NCOL(fold$wide) == ncol(fold$near)
+  }
   soundBlock <- function(block) {
     is.list(block) &&
       all(mapply(within, block[c("shares", "slopes", "coefficients", "shape")], c(1e-30, -1e30, 0, 1e-3))) &&

@@ -10,7 +10,7 @@ densePosterior <- function(counts, fit) {
     fold <- block$folds[[index]]
     genes <- which(block$foldOf == index - 1L)
     for (graph in 1:2) {
-      weights <- as.matrix(fold$graphs[[graph]])
+      weights <- if (graph == 1L) as.matrix(fold$near) else apply(fold$wide + 1L, 2L, tabulate, length(depth))
       estimates[[1L + graph]][genes, ] <- t(t(counts[genes, ] %*% weights) * depth / drop(depth %*% weights))
     }
     design <- t(fold$basis) / sqrt(depth)
@@ -127,7 +127,7 @@ test_that("blocks share nothing", {
 test_that("`dimred` and `subsetRow` choose the neighbours", {
   counts <- smallCounts()
   fit <- fitLocal(counts, dimred = cbind(rep(c(0, 1000), 45L) + seq_len(90L)), verbose = FALSE)
-  edges <- Matrix::summary(fit$blocks[[1L]]$folds[[1L]]$graphs$near)
+  edges <- Matrix::summary(fit$blocks[[1L]]$folds[[1L]]$near)
   expect_true(all((edges$i - edges$j) %% 2L == 0L))
   expectRefusal(fitLocal(counts, dimred = cbind(1:90), subsetRow = 1:9), "would have no effect")
 

@@ -2,17 +2,15 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::{CellSubset, Counts};
-use limpid_core::local::{Embedding, Fold, GRAPHS, Local, Neighborhoods, Options, Prior, fit};
+use limpid_core::local::{Embedding, Fold, Local, Neighborhoods, Options, Prior, fit};
 use limpid_core::output::Denoiser;
 use limpid_core::posterior::{Quantity, Request, Summary};
 use limpid_core::{Error, Result};
 
-use crate::allocate::{columns_of, slots_of};
+use crate::allocate::{Buffer, columns_of, slots_of};
 use crate::read::Fields;
 use crate::reply::{Outcome, reply};
 use crate::session::run_on_block;
-
-const GRAPH_NAMES: [&str; GRAPHS] = ["near", "wide"];
 
 #[extendr]
 fn native_fit_local(call: Robj) -> List {
@@ -26,18 +24,17 @@ fn native_fit_local(call: Robj) -> List {
                 Embedding::Residuals { folds, pcs, genes: genes.as_deref() }
             }
         };
-        let sizes: [u32; GRAPHS] =
+        let sizes: [u32; 2] =
             call.codes("others")?.try_into().map_err(|_| Error::Invalid("others"))?;
         let neighbors = sizes.map(|others| others as usize);
         let options = Options { depth: call.reals("depth")?, embedding, neighbors };
         let fit = run_on_block(&call, |counts, progress| fit(counts, &options, progress))?;
 
-        let folds = fit.folds.into_iter().map(|(graphs, basis)| {
-            let graphs = graphs.into_iter().map(|graph| slots_of(&graph));
-            let graphs = graphs.collect::<Outcome<Vec<List>>>()?;
-            let graphs =
-                List::from_pairs(GRAPH_NAMES.into_iter().zip(graphs.into_iter().map(Robj::from)));
-            Ok(list!(graphs = graphs, basis = columns_of(&basis)?))
+        let folds = fit.folds.into_iter().map(|fold| {
+            let mut wide = Buffer::integers(fold.wide.len())?;
+            wide.as_codes().copy_from_slice(&fold.wide);
+            let wide = wide.into_matrix(neighbors[1], fold.basis.nrows(), None)?;
+            Ok(list!(near = slots_of(&fold.near)?, wide = wide, basis = columns_of(&fold.basis)?))
         });
         Ok(list!(
             shares = fit.shares,
@@ -55,22 +52,18 @@ fn native_fit_local(call: Robj) -> List {
 struct Block {
     fields: Fields,
     cells: Vec<usize>,
-    /// Each fold, and its graphs.
-    folds: Vec<(Fields, Fields)>,
+    folds: Vec<Fields>,
 }
 
 impl Block {
     fn new(fields: Fields) -> Result<Self> {
-        let with_graphs = |fold: Fields| fold.nested("graphs").map(|graphs| (fold, graphs));
-        let folds = fields.nested("folds")?.each().map(with_graphs).collect::<Result<_>>()?;
+        let folds = fields.nested("folds")?.each().collect();
         Ok(Self { cells: fields.indices("cells")?, folds, fields })
     }
 
     fn prior<'a>(&'a self, counts: &'a dyn Counts) -> Result<Prior<'a>> {
-        let folds = self.folds.iter().map(|(fold, graphs)| {
-            let graphs = GRAPH_NAMES.iter().map(|name| graphs.counts(name));
-            let graphs = graphs.collect::<Result<Vec<_>>>()?.try_into().expect("one for each name");
-            Ok(Fold { graphs, basis: fold.table("basis")? })
+        let folds = self.folds.iter().map(|fold| {
+            Ok(Fold { near: fold.counts("near")?, wide: fold.codes("wide")?, basis: fold.table("basis")? })
         });
         let neighborhoods = Neighborhoods {
             counts,

@@ -232,7 +232,7 @@ impl Denoiser for Local<'_> {
     fn turns(&self) -> Result<Option<Vec<usize>>> {
         let (mut turns, mut next) = (vec![0; self.homes.len()], 0..);
         for prior in &self.blocks {
-            let order = tour(&prior.neighborhoods.folds[0].graphs[0])?;
+            let order = tour(&prior.neighborhoods.folds[0].near)?;
             order.into_iter().zip(&mut next).for_each(|(at, turn)| turns[prior.cells[at]] = turn);
         }
         Ok(Some(turns))

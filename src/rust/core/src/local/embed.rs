@@ -40,22 +40,19 @@ pub fn embed(
     Ok(rough_pca(&packed, pcs, progress.part(0.9))?.scores)
 }
 
-/// A graph for each number of other cells in `sizes`, from one search.
+/// See [`super::Fold`]. `sizes` are the numbers of near and of wide neighbours.
 pub fn graphs(
     embedding: ArrayView2<'_, f64>,
-    sizes: [usize; GRAPHS],
+    [near, wide]: [usize; GRAPHS],
     progress: Progress<'_>,
-) -> Result<Vec<Graph>> {
-    let most = sizes.into_iter().max().unwrap_or_default();
-    let neighbors = find_neighbors(embedding, most, Metric::Euclidean, Search::Exact, progress)?;
-    let edges = Edges::new(&neighbors)?;
-    drop(neighbors);
-    let graph = |others| {
-        let mode = Mode::Distances { global: false };
-        let kernel = Kernel { others, mode, decay: 1.0, symmetrize: true };
-        Weights::new(&edges, kernel, progress)?.graph(&edges, progress)
-    };
-    sizes.into_iter().map(graph).collect()
+) -> Result<(Graph, Vec<u32>)> {
+    let neighbors = find_neighbors(embedding, wide, Metric::Euclidean, Search::Exact, progress)?;
+    let edges = Edges::new(&neighbors.nearest(near)?)?;
+    let mode = Mode::Distances { global: false };
+    let kernel = Kernel { others: near, mode, decay: 1.0, symmetrize: true };
+    let lists = (0..neighbors.n_cells()).flat_map(|cell| neighbors.of(cell));
+    let lists = lists.map(|neighbor| neighbor.cell).collect();
+    Ok((Weights::new(&edges, kernel, progress)?.graph(&edges, progress)?, lists))
 }
 
 /// See [`super::Fold::basis`]. A component that the earlier ones explain is left at zero.

@@ -90,7 +90,11 @@ impl<'s, 'a> Slab<'s, 'a> {
         }
         let mut marks = vec![false; of.counts.n_cells()];
         for (fold, _) in of.folds.iter().zip(&sizes).filter(|&(_, &size)| size > 0) {
-            fold.graphs.iter().try_for_each(|graph| mark_neighbors(graph, cells, &mut marks))?;
+            mark_neighbors(&fold.near, cells, &mut marks)?;
+            if cells.len() < marks.len() {
+                let wide = cells.iter().flat_map(|&cell| fold.wide_of(cell));
+                wide.for_each(|&other| marks[other as usize] = true);
+            }
         }
         let deal = |_, row: usize, count: f64| (in_fold[row].0, in_fold[row].1, count as f32);
         let sources = Sources::read(of.counts, selection, &marks, sizes.len(), deal, progress)?;
@@ -116,12 +120,10 @@ impl<'s, 'a> Slab<'s, 'a> {
         let all_cells = 0..self.of.counts.n_cells();
         for (fold, span) in self.panels_of.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
             let mut panels = vec![Panel::default(); span.len()];
-            let graphs = self.of.folds[fold].graphs.iter();
-            let blocks = graphs.map(|graph| graph.read(cells, all_cells.clone()));
-            let blocks = blocks.collect::<Result<Vec<_>>>()?;
-            let mut rows: Vec<_> = blocks.iter().map(|block| block.cells()).collect();
-            for (position, &cell) in cells.iter().enumerate() {
-                let weights = std::array::from_fn(|graph| rows[graph].next().expect("a row each"));
+            let around = &self.of.folds[fold];
+            let (block, ones) = (around.near.read(cells, all_cells.clone())?, vec![1.0; around.wide_of(0).len()]);
+            for (position, (&cell, near)) in cells.iter().zip(block.cells()).enumerate() {
+                let weights = [near, Entries { genes: around.wide_of(cell), values: &ones }];
                 average(self, fold, cell, weights, &mut sums, &mut panels);
                 regress(self, fold, cell, &mut terms, &mut panels);
                 visit(position, span.start, &panels);

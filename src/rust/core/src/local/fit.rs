@@ -21,15 +21,22 @@ pub enum Embedding<'a> {
 pub struct Options<'a> {
     pub depth: &'a [f64],
     pub embedding: Embedding<'a>,
-    /// The other cells that each graph lists.
+    /// The numbers of near and of wide neighbours.
     pub neighbors: [usize; GRAPHS],
+}
+
+/// The owned parts of a [`Fold`].
+#[derive(PartialEq)]
+pub struct FittedFold {
+    pub near: Graph,
+    pub wide: Vec<u32>,
+    pub basis: Array2<f64>,
 }
 
 /// The owned parts of [`Neighborhoods`] and of [`super::Prior`].
 pub struct Fit {
     pub shares: Vec<f64>,
-    /// Each fold's graphs and basis.
-    pub folds: Vec<(Vec<Graph>, Array2<f64>)>,
+    pub folds: Vec<FittedFold>,
     pub fold_of: Vec<u32>,
     pub slopes: Array2<f64>,
     pub coefficients: Array2<f64>,
@@ -68,22 +75,18 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
             }
         };
         Error::unless(embedding.nrows() == n_cells, "embedding")?;
-        let graphs = embed::graphs(embedding.view(), options.neighbors, progress.part(0.5))?;
-        Ok((graphs, embed::basis(embedding.view(), &shares)))
+        let (near, wide) = embed::graphs(embedding.view(), options.neighbors, progress.part(0.5))?;
+        Ok(FittedFold { near, wide, basis: embed::basis(embedding.view(), &shares) })
     };
     // Side by side, folds and bins hide each other's serial steps, but add up their memory.
     let in_turn = if totals.iter().sum::<f64>() > FEW_MOLECULES { usize::MAX } else { 1 };
     let folds = (0..n_folds).into_par_iter().with_min_len(in_turn).map(arrange).collect::<Result<Vec<_>>>()?;
     let slopes = project(counts, &shares, &folds, &fold_of, progress.part(0.05))?;
 
-    let offsets: Vec<Vec<Vec<u32>>> =
-        folds.iter().map(|(graphs, _)| graphs.iter().map(offsets_of).collect()).collect();
-    let borrowed = folds.iter().zip(&offsets).map(|((graphs, basis), offsets)| {
-        let columns = graphs.iter().zip(offsets);
-        let graphs = columns
-            .map(|(graph, offsets)| Csc::new(n_cells, offsets, graph.indices(), graph.data()));
-        let graphs = graphs.collect::<Result<Vec<_>>>()?.try_into().expect("a graph for each size");
-        Ok(Fold { graphs, basis: basis.view() })
+    let offsets: Vec<Vec<u32>> = folds.iter().map(|fold| offsets_of(&fold.near)).collect();
+    let borrowed = folds.iter().zip(&offsets).map(|(fold, offsets)| {
+        let near = Csc::new(n_cells, offsets, fold.near.indices(), fold.near.data())?;
+        Ok(Fold { near, wide: &fold.wide, basis: fold.basis.view() })
     });
     let neighborhoods = Neighborhoods {
         counts,
@@ -121,17 +124,17 @@ fn offsets_of(graph: &Graph) -> Vec<u32> {
 fn project(
     counts: &dyn Counts,
     shares: &[f64],
-    folds: &[(Vec<Graph>, Array2<f64>)],
+    folds: &[FittedFold],
     fold_of: &[u32],
     progress: Progress<'_>,
 ) -> Result<Array2<f64>> {
-    let terms = folds[0].1.ncols();
+    let terms = folds[0].basis.ncols();
     let mut slopes = Array2::zeros((counts.n_genes(), terms));
     let rows = slopes.as_slice_mut().expect("stored row by row");
     scan::by_gene(counts, rows, progress, |cell, entries, first_gene, rows| {
         let per_root = shares[cell].sqrt().recip();
         let bases: Vec<ArrayView1<'_, f64>> =
-            folds.iter().map(|(_, basis)| basis.row(cell)).collect();
+            folds.iter().map(|fold| fold.basis.row(cell)).collect();
         for (gene, count) in entries.iter() {
             let basis = bases[fold_of[gene] as usize].as_slice().expect("stored row by row");
             for (slope, term) in rows[(gene - first_gene) * terms..].iter_mut().zip(basis) {

@@ -21,13 +21,13 @@ mod weights;
 use ndarray::ArrayView2;
 
 pub use denoise::{Local, Prior};
-pub use fit::{Embedding, Fit, Options, fit};
+pub use fit::{Embedding, Fit, FittedFold, Options, fit};
 
 use crate::counts::{Counts, Csc};
 use crate::{Error, Result};
 
-/// Graphs of each fold, from the fewest neighbours to the most.
-pub const GRAPHS: usize = 2;
+/// The near neighbours and the wide.
+const GRAPHS: usize = 2;
 /// How many leading components each regression uses. Weak genes lean on the short ones.
 const REGRESSIONS: [usize; 3] = [7, 15, usize::MAX];
 /// The gene's mean, then the graphs, then the regressions.
@@ -35,11 +35,20 @@ pub const ESTIMATES: usize = 1 + GRAPHS + REGRESSIONS.len();
 
 /// How the cells lie, as the genes outside one fold see them.
 pub struct Fold<'a> {
-    /// Transition matrices, with each cell's row in its column.
-    pub graphs: [Csc<'a>; GRAPHS],
+    /// A transition matrix, with each cell's row in its column.
+    pub near: Csc<'a>,
+    /// The same number of other cells for each cell. So many gain nothing from weights.
+    pub wide: &'a [u32],
     /// Cells x terms: the constant and the components, times the root of each cell's share of the
     /// depth, made orthonormal in that order.
     pub basis: ArrayView2<'a, f64>,
+}
+
+impl Fold<'_> {
+    fn wide_of(&self, cell: usize) -> &[u32] {
+        let per_cell = self.wide.len() / self.basis.nrows();
+        &self.wide[cell * per_cell..][..per_cell]
+    }
 }
 
 /// All that the estimates are made from, for the cells of one block.
@@ -61,8 +70,12 @@ impl Neighborhoods<'_> {
         Error::unless(self.shares.len() == n_cells, "shares")?;
         Error::unless(self.slopes.nrows() == n_genes && terms > 0, "slopes")?;
         Error::unless(self.folds.iter().all(|fold| fold.basis.dim() == (n_cells, terms)), "basis")?;
-        let is_square = |graph: &Csc<'_>| [graph.n_genes(), graph.n_cells()] == [n_cells; 2];
-        Error::unless(self.folds.iter().flat_map(|fold| &fold.graphs).all(is_square), "graphs")?;
+        let fits = |fold: &Fold<'_>| {
+            [fold.near.n_genes(), fold.near.n_cells()] == [n_cells; 2]
+                && !fold.wide.is_empty()
+                && fold.wide.len().is_multiple_of(n_cells)
+        };
+        Error::unless(self.folds.iter().all(fits), "folds")?;
         let known = |&fold: &u32| (fold as usize) < self.folds.len();
         Error::unless(self.fold_of.len() == n_genes && self.fold_of.iter().all(known), "foldOf")
     }

@@ -61,6 +61,13 @@ impl Neighbors {
         self.per_cell
     }
 
+    /// Only the first `per_cell` of each list.
+    pub fn nearest(&self, per_cell: usize) -> Result<Self> {
+        Error::unless((1..=self.per_cell).contains(&per_cell), "k")?;
+        let all = self.all.chunks(self.per_cell).flat_map(|list| &list[..per_cell]).copied().collect();
+        Ok(Self { per_cell, all })
+    }
+
     pub fn of(&self, cell: usize) -> &[Neighbor] {
         &self.all[cell * self.per_cell..][..self.per_cell]
     }
