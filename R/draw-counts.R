@@ -10,9 +10,14 @@
 #' @param fit A fit of a method that can sample, or the name of one that is stored in `x`. It may be left out if `x`
 #'   holds one fit.
 #' @param n The number of data sets.
-#' @param preserveCorrelations It has no effect on a local fit.
+#' @param preserveCorrelations For a posterior fit: give each data set its own draw of the parameters, which all its
+#'   entries share. A MAP fit takes those from Laplace's approximation, which needs `x` to be the fitted counts. With
+#'   `FALSE` the first data set uses [coef()], and for a MAP fit so do all. These correlations come from the
+#'   uncertainty of the parameters and fade as cells are added; they are not co-expression. Local fits and known
+#'   parameters have no such uncertainty, so there it has no effect.
 #' @param output As in [denoise()]. The limits apply to all data sets together.
-#' @return A list of `n` genes x cells matrices of whole numbers of molecules, whatever the class of `x`.
+#' @return A list of `n` genes x cells matrices of whole numbers of molecules, whatever the class of `x`. Its
+#'   attribute `made` says how they were made, for [exportH5AD()].
 #' @examples
 #' sce <- mockCells(nCells = 200, nGenes = 300)
 #' draws <- drawCounts(sce, fitPosterior(sce), n = 3)
@@ -56,10 +61,35 @@ drawCounts <- function(
   input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
 
   request <- list(summary = "sample", scale = "molecules", seed = session$seed())
+  drawer <- denoiser$drawer %||% .drawerOf(denoiser$recipe)
+  recipeOf <- drawer(chosen$fit, input, rows, request, session, n, preserveCorrelations)
+  sources <- vector("list", n)
+  draws <- .eachDataSet(n, session, "Drawing", function(draw, session) {
+    recipe <- c(list(method = chosen$method), recipeOf(draw))
+    sources[draw] <<- list(recipe$parameterSource)
+    .realize(recipe, input, rows, output, session)
+  })
+  structure(draws, made = c(request, list(method = chosen$method, parameterSource = unlist(sources))))
+}
+
+# A method's `drawer` returns a function from the number of a data set to its recipe. This is the one for methods whose
+# data sets differ in nothing but that number.
+.drawerOf <- function(recipe) {
+  function(fit, input, rows, request, session, ...) {
+    function(draw) {
+      session$notes <- session$notes && draw == 1L
+      recipe(fit, input, rows, c(request, draw = draw - 1L), session)
+    }
+  }
+}
+
+# Calls `make(draw, session)` for `n` data sets, under one bar.
+.eachDataSet <- function(n, session, task, make) {
+  show <- .progressBar(session, task, environment())
   lapply(seq_len(n), function(draw) {
-    session$notes <- session$notes && draw == 1L
-    recipe <- denoiser$recipe(chosen$fit, input, rows, c(request, draw = draw - 1L), session)
-    .realize(c(list(method = chosen$method), recipe), input, rows, output, session)
+    session$show <- function(done) show((draw - 1 + done) / n)
+    session$show(0)
+    make(draw, session)
   })
 }
 

@@ -5,7 +5,7 @@
 #'
 #' The true count of a gene is negative binomial, with `size = r` and `prob = p` as in [dnbinom()]. A cell keeps each
 #' molecule with probability `capture`. In gated models the count is then lost altogether with probability `gate`.
-#' The fit is the joint mode of the posterior, and is deterministic.
+#' By default the fit is the joint mode of the posterior, and is deterministic.
 #'
 #' The method shrinks each count towards its gene's mean, more so for weak genes and shallow cells. It does not look at
 #' similar cells, so it does not recover a marker in a cell that shows none. It assumes UMI counts.
@@ -14,17 +14,53 @@
 #' them equally well, so the size of values on the `"molecules"` scale rests on `capture` and `totalMolecules`. The
 #' `"counts"` and `"log"` scales barely depend on either.
 #'
+#' @section Uncertainty of the parameters:
+#' Any `inference` but `"map"` also finds how uncertain the parameters are. [denoise()] then averages means and
+#' variances over `draws` sets of them, and takes a fresh set for a sample; a mode uses [coef()]. [parameterDraws()],
+#' [drawCounts()] and [simulate()][simulate.limpidPosterior] draw from it too. This matters for a few hundred cells or
+#' fewer, and for rare genes.
+#'
+#' * `"laplace"` expands the posterior around its mode, and allows for each gene's skew. It is quick and deterministic.
+#' * `"svi"` refines that by stochastic variational inference. At `rank = 0` genes and cells are independent, which
+#'   **understates what they share**, above all the ridge between `p` and the captures. A rank of 4 restores it.
+#' * `"mcmc"` runs the No-U-Turn sampler. It is exact in the limit, and the slowest by far. It warns of divergences,
+#'   an R-hat above 1.05, or an effective sample size below 100; `fit$diagnostics` has them for each parameter.
+#'
+#' What is learned across genes or cells is held fixed: the priors of gene-specific `p` and of the tails, and a
+#' mixture's weights and responsibilities. With `subsetRow`, so are the captures.
+#'
+#' @section Heavy tails and mixtures:
+#' With `tails = "bnb"` counts are beta negative binomial: the mean is the same, and the variance is `1 + tail` times
+#' as large. A rare, high count is then believed more, and shrunk less.
+#'
+#' In a mixture each component has its own genes, and each cell belongs to one component. A cell is denoised with each
+#' in proportion to its responsibility, the probability that the cell belongs there, so that it is shrunk towards
+#' cells of its own kind. `coef(fit)$responsibilities` has them. The fit is by EM, which finds a local optimum.
+#'
 #' @inheritParams limpid-arguments
 #' @param model `"nbvcp"` learns a capture for each cell, and `"nbdm"` takes it to be 1. `"zinbvcp"` and `"zinb"` add
 #'   a gate for each gene, which UMI counts rarely need.
 #' @param sharedP One `p` for all genes, as in SCRIBE's default model. That shrinks all genes alike and leaks markers
 #'   into cells that lack them, so by default each gene has its own, under a prior that is learned across genes.
-#' @param inference `"map"`, the joint mode.
+#' @param inference `"map"`, the joint mode; or `"laplace"`, `"svi"` or `"mcmc"`, described below.
 #' @param capture For models that have one. `"anchor"`: log-normal around the cell's depth over `totalMolecules`.
 #'   `"flat"`: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells,
 #'   or per cell.
 #' @param totalMolecules The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
 #'   3,000 in *E. coli*.
+#' @param rank For `"svi"`: the number of directions in which genes and cells vary together, up to 64.
+#' @param tails `"nb"`, negative binomial, or `"bnb"`, beta negative binomial.
+#' @param components The number of components of a mixture, up to 100, started from k-means on principal components.
+#'   Or per cell: a label, which may be `NA`. Each label is then a component.
+#' @param labelConfidence What a label adds to the log odds that its cell is in its component. A cell's counts often
+#'   weigh hundreds, so at the default labels do little more than start the fit.
+#' @param tailIntegral Denoise heavy tails by SCRIBE's integral, which puts the tail on the true counts. The fit puts
+#'   it on the observed counts; the default, a closed form, agrees with that and is far quicker.
+#' @param draws The number of draws of the parameters that [denoise()] averages over. Its time grows in proportion.
+#' @param steps For `"svi"`: the number of steps.
+#' @param chains,warmup,samples For `"mcmc"`: the number of chains, and the iterations that each spends tuning and then
+#'   keeps. The fit holds every sample, at 8 bytes a parameter.
+#' @param acceptance For `"mcmc"`: the acceptance rate to tune for. A higher one is slower, and avoids divergences.
 #' @param keepEmpty Fit genes without a count too, as SCRIBE does; their prior then gives them a few molecules. By
 #'   default they take no part, get an `r` of 0, and stay zero.
 #' @return A fit; see [limpidPosterior] for its methods. It is plain data that survives [saveRDS()].
@@ -34,6 +70,9 @@
 #' fit <- fitPosterior(sce)
 #' fit
 #' sce <- denoise(sce, fit)
+#'
+#' fitPosterior(sce, inference = "laplace")
+#' head(coef(fitPosterior(sce, components = 3))$responsibilities)
 #' @export
 fitPosterior <- function(
   x,
@@ -42,6 +81,17 @@ fitPosterior <- function(
   inference = "map",
   capture = "anchor",
   totalMolecules = 2e5,
+  rank = 0,
+  tails = "nb",
+  components = 1,
+  labelConfidence = 3,
+  tailIntegral = FALSE,
+  draws = 100,
+  steps = 1000,
+  chains = 4,
+  warmup = 300,
+  samples = 500,
+  acceptance = 0.9,
   keepEmpty = FALSE,
   subsetRow = NULL,
   assay = NULL,
@@ -62,6 +112,7 @@ fitPosterior <- function(
     fit = .fitPosterior,
     check = .checkPosterior,
     recipe = .posteriorRecipe,
+    drawer = .posteriorDrawer,
     summaries = c("mean", "mode", "sample", "variance"),
     scales = function(settings) c("log", "counts", "molecules"),
     reads = function(settings) "whole"
@@ -75,6 +126,8 @@ fitPosterior <- function(
   depth <- .depthOf(input)
   cellsByBlock <- .blocksToFit(input)
   .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
+  .checkComponentsFit(settings$components, cellsByBlock)
+  .checkSamplesFit(settings, input, length(cellsByBlock))
   known <- if (!.hasCapture(settings)) {
     1
   } else if (is.numeric(settings$capture)) {
@@ -84,6 +137,8 @@ fitPosterior <- function(
     known <- rep_len(known, input$dim[2L])
   }
   anchors <- if (is.null(known)) .anchors(settings, depth)
+  nComponents <- .nComponents(settings)
+  labels <- if (is.factor(settings$components)) as.integer(settings$components) - 1L
 
   fits <- .nativeByBlock(
     native_fit_posterior,
@@ -94,7 +149,12 @@ fitPosterior <- function(
     function(cells, block) {
       list(
         gated = startsWith(settings$model, "zinb"),
+        tailed = settings$tails == "bnb",
         sharedP = settings$sharedP,
+        components = nComponents,
+        labels = labels[cells],
+        confidence = settings$labelConfidence,
+        seed = if (nComponents > 1L && is.null(labels)) session$seed(),
         keepEmpty = settings$keepEmpty,
         capture = known[cells],
         anchors = anchors[cells],
@@ -108,26 +168,42 @@ fitPosterior <- function(
       "The posterior fit stopped before it converged. Check that `x` holds UMI counts, or try a model without gates."
     )
   }
-  .newFit(
+  parameters <- .joinParameters(lapply(fits, `[[`, "parameters"), cellsByBlock)
+  fit <- .newFit(
     "posterior",
     "limpidPosterior",
     input,
     settings,
-    blocks = lapply(fits, `[[`, "genes"),
-    capture = .unblock(lapply(fits, `[[`, "capture"), cellsByBlock),
+    blocks = parameters$blocks,
+    weights = parameters$weights,
+    capture = parameters$capture,
+    responsibilities = if (nComponents > 1L) .joinResponsibilities(fits, cellsByBlock),
+    priors = do.call(c, unname(lapply(fits, `[[`, "priors"))),
     logLik = sum(each("logLik")),
     sweeps = max(each("sweeps")),
     converged = all(each("converged"))
   )
+  if (settings$inference == "map") fit else .addUncertainty(fit, input, session, settings$inference)
 }
 
 .checkPosteriorSettings <- function(settings, input) {
   checked <- list(
     model = .checkChoice(settings$model, c("nbvcp", "nbdm", "zinbvcp", "zinb"), "model"),
     sharedP = .checkFlag(settings$sharedP, "sharedP"),
-    inference = .checkChoice(settings$inference, "map", "inference"),
+    inference = .checkChoice(settings$inference, c("map", "laplace", "svi", "mcmc"), "inference"),
     capture = .checkCaptureSetting(settings$capture, input),
     totalMolecules = .checkNumber(settings$totalMolecules, 1, 1e12, "totalMolecules"),
+    rank = .checkWhole(settings$rank, 0L, 64L, "rank"),
+    tails = .checkChoice(settings$tails, c("nb", "bnb"), "tails"),
+    components = .checkComponents(settings$components, input),
+    labelConfidence = .checkNumber(settings$labelConfidence, 0, 1e9, "labelConfidence"),
+    tailIntegral = .checkFlag(settings$tailIntegral, "tailIntegral"),
+    draws = .checkWhole(settings$draws, 1L, .mostDraws, "draws"),
+    steps = .checkWhole(settings$steps, 2L, 1e7, "steps"),
+    chains = .checkWhole(settings$chains, 1L, 1000L, "chains"),
+    warmup = .checkWhole(settings$warmup, 20L, 1e6, "warmup"),
+    samples = .checkWhole(settings$samples, 4L, 1e6, "samples"),
+    acceptance = .checkNumber(settings$acceptance, 0.1, 0.999, "acceptance"),
     keepEmpty = .checkFlag(settings$keepEmpty, "keepEmpty"),
     subsetRow = .resolveSubset(settings$subsetRow, input)
   )
@@ -137,6 +213,12 @@ fitPosterior <- function(
       .quote(checked$model),
       " takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or \"zinbvcp\"."
     )
+  }
+  if (checked$rank > 0L && checked$inference != "svi") {
+    .stop("`rank` belongs to SVI. Leave it out, or use `inference = \"svi\"`.")
+  }
+  if (checked$tailIntegral && checked$tails != "bnb") {
+    .stop("`tailIntegral` belongs to heavy tails. Leave it out, or use `tails = \"bnb\"`.")
   }
   checked
 }
@@ -157,12 +239,12 @@ fitPosterior <- function(
 }
 
 # The centre of each cell's prior on its capture; NULL if that prior is flat.
-.anchors <- function(settings, depth) {
+.anchors <- function(settings, depth, warn = TRUE) {
   if (!identical(settings$capture, "anchor")) {
     return(NULL)
   }
   anchors <- depth / settings$totalMolecules
-  if (any(anchors > 0.5)) {
+  if (warn && any(anchors > 0.5)) {
     .warn(
       "The depth of ",
       .counted(sum(anchors > 0.5), "cell"),
@@ -189,14 +271,20 @@ fitPosterior <- function(
 #'   code reports `1 - p`.
 #' @param capture The cells' capture probabilities, above 0 and at most 1.
 #' @param gate The genes' dropout probabilities, from 0 to 1, or `NULL` for none.
+#' @param tail For heavy tails, how much each gene's variance exceeds the negative binomial's, as a multiple of it:
+#'   SCRIBE's omega, 0 or more. `NULL` for none.
+#' @inheritParams fitPosterior
 #' @return A fit for [denoise()]; see [limpidPosterior].
 #' @examples
 #' counts <- matrix(c(0, 1, 5, 0, 2, 9), nrow = 3)
 #' fit <- knownPosterior(r = c(0.5, 1, 4), p = 0.05, capture = c(0.1, 0.2))
 #' denoise(counts, fit, scale = "molecules")
 #' @export
-knownPosterior <- function(r, p, capture = 1, gate = NULL) {
-  given <- list(r = r, p = p, capture = capture, gate = gate)
+knownPosterior <- function(r, p, capture = 1, gate = NULL, tail = NULL, tailIntegral = FALSE) {
+  if (.checkFlag(tailIntegral) && is.null(tail)) {
+    .stop("`tailIntegral` belongs to heavy tails. Leave it out, or give `tail`.")
+  }
+  given <- list(r = r, p = p, capture = capture, gate = gate, tail = tail)
   for (argument in names(given)[vapply(given, NCOL, 1L) > 1L]) {
     .refuse(argument, "a vector", given[[argument]])
   }
@@ -204,18 +292,31 @@ knownPosterior <- function(r, p, capture = 1, gate = NULL) {
   genes <- list(
     shape = .checkValues(r, function(r) r >= 0 & r <= 1e30, "from 0 to 1e30", "r"),
     odds = (1 - p) / p,
-    gate = if (!is.null(gate)) .checkValues(gate, function(gate) gate >= 0 & gate <= 1, "from 0 to 1", "gate")
+    gate = if (!is.null(gate)) .checkValues(gate, function(gate) gate >= 0 & gate <= 1, "from 0 to 1", "gate"),
+    tail = if (!is.null(tail)) .checkValues(tail, function(tail) tail >= 0 & tail <= 1e6, "from 0 to 1e6", "tail")
   )
   perGene <- genes[lengths(genes) > 1L]
   if (length(unique(lengths(perGene))) > 1L) {
-    .stop("`r`, `p` and `gate` must each have one value or one for each gene, not ", .listSome(lengths(perGene)), ".")
+    .stop(
+      "`r`, `p`, `gate` and `tail` must each have one value or one for each gene, not ",
+      .listSome(lengths(perGene)),
+      "."
+    )
   }
   .newFit(
     "posterior",
     "limpidPosterior",
     NULL,
-    list(model = if (is.null(gate)) "nbvcp" else "zinbvcp", sharedP = length(p) == 1L),
+    list(
+      model = if (is.null(gate)) "nbvcp" else "zinbvcp",
+      sharedP = length(p) == 1L,
+      inference = "map",
+      tails = if (is.null(tail)) "nb" else "bnb",
+      components = 1L,
+      tailIntegral = tailIntegral
+    ),
     blocks = list(genes),
+    weights = 1,
     capture = .checkValues(capture, .isCapture, "above 0 and at most 1", "capture")
   )
 }
@@ -232,11 +333,18 @@ knownPosterior <- function(r, p, capture = 1, gate = NULL) {
     is.list(genes) &&
       inRange(genes$shape, size[1L], 1e30) &&
       inRange(genes$odds, size[1L], 1e30) &&
-      (is.null(genes$gate) || inRange(genes$gate, size[1L], 1))
+      (is.null(genes$gate) || inRange(genes$gate, size[1L], 1)) &&
+      (is.null(genes$tail) || inRange(genes$tail, size[1L], 1e30))
   }
-  sound <- .isString(fit$settings$model) &&
-    length(fit$blocks) == max(nlevels(fit$data$block), 1L) &&
-    all(vapply(fit$blocks, soundGenes, NA)) &&
-    inRange(fit$capture, size[2L], 1)
-  if (!sound) .stopDamaged("its parameters are missing, out of range or of the wrong length")
+  nComponents <- .nComponents(fit$settings)
+  sound <- c(
+    .isString(fit$settings$model),
+    identical(length(fit$blocks), max(nlevels(fit$data$block), 1L) * nComponents),
+    vapply(fit$blocks, soundGenes, NA),
+    inRange(fit$weights, length(fit$blocks), 1),
+    inRange(fit$capture, size[2L], 1),
+    identical(nComponents, 1L) || inRange(fit$responsibilities, as.double(nComponents) * size[2L], 1),
+    identical(fit$settings$inference, "map") || length(fit$uncertainty) == max(nlevels(fit$data$block), 1L)
+  )
+  if (!all(sound)) .stopDamaged("its parameters are missing, out of range or of the wrong length")
 }

@@ -3,20 +3,29 @@
 #' Methods for the results of [fitPosterior()] and [knownPosterior()].
 #'
 #' @param object,x A fit. For `logLik()`, `x` is counts to score in place of those that were fitted.
-#' @param ... For `logLik()`, `assay`, `layer`, `depth`, `block` and `assumeCounts`; see [limpid-arguments]. Otherwise
+#' @param y Counts to check the fit against.
+#' @param genes The genes to check; by default nine, from the most abundant to rare ones.
+#' @param nsim The number of simulated data sets to check against.
+#' @param ... With counts, `assay`, `layer`, `depth`, `block` and `assumeCounts`; see [limpid-arguments]. Otherwise
 #'   unused.
 #' @inheritParams limpid-arguments
 #' @return `coef()` gives a list: `r`, `p` (as in `dnbinom(prob = )`; one value if shared) and `gate` (`NULL` without
-#'   one) for the genes, and `capture` for the cells. With blocks, the genes' parameters have a column for each block.
+#'   one) for the genes, and `capture` for the cells. Heavy tails add `tail`. A mixture adds `weights`, and
+#'   `responsibilities` with cells in rows. With blocks or components, the genes' parameters have a column for each.
+#'   The values are the joint mode or, after SVI or MCMC, the posterior mean on the log or logit scale.
 #'
-#'   `logLik()` gives the log-likelihood, over the genes whose `r` is not zero.
+#'   `logLik()` gives the log-likelihood at `coef()`, over the genes whose `r` is not zero.
 #'
-#'   `plot()` gives a ggplot of each gene's shape against its mean, and each cell's capture against its depth.
+#'   `plot()` gives a ggplot of each gene's shape against its mean, and each cell's capture against its depth. Given
+#'   counts, it gives a **predictive check**: how many cells have each count of a gene, against the range of 95% of the
+#'   data sets that the fit simulates for those cells. Points far outside their band are what the model cannot explain.
 #' @examples
-#' fit <- fitPosterior(mockCells(nCells = 300, nGenes = 400))
+#' sce <- mockCells(nCells = 300, nGenes = 400)
+#' fit <- fitPosterior(sce)
 #' str(coef(fit))
 #' logLik(fit)
 #' plot(fit)
+#' plot(fit, sce)
 #' @name limpidPosterior
 NULL
 
@@ -24,30 +33,45 @@ NULL
 #' @export
 coef.limpidPosterior <- function(object, ...) {
   .checkFit(object)
+  mixture <- if (!is.null(object$responsibilities)) {
+    list(
+      weights = stats::setNames(object$weights, .groupNames(object)),
+      responsibilities = `dimnames<-`(t(object$responsibilities), list(object$data$cells, .componentNames(object)))
+    )
+  }
+  c(.asCoefficients(object, object), mixture)
+}
+
+# The `blocks` and `capture` of `parameters`, in the users' terms.
+.asCoefficients <- function(fit, parameters) {
   ofGenes <- function(field, shared = FALSE) {
-    columns <- lapply(object$blocks, function(genes) {
+    columns <- lapply(parameters$blocks, function(genes) {
       values <- genes[[field]]
       if (shared) {
         values[1L]
       } else if (!is.null(values)) {
-        stats::setNames(values, object$data$genes %||% names(values))
+        stats::setNames(values, fit$data$genes %||% names(values))
       }
     })
-    if (is.null(object$data$block)) columns[[1L]] else do.call(cbind, columns)
+    if (is.null(.groupNames(fit))) columns[[1L]] else do.call(cbind, stats::setNames(columns, .groupNames(fit)))
   }
-  list(
+  coefficients <- list(
     r = ofGenes("shape"),
-    p = 1 / (1 + ofGenes("odds", object$settings$sharedP)),
-    capture = stats::setNames(object$capture, object$data$cells %||% names(object$capture)),
+    p = 1 / (1 + ofGenes("odds", fit$settings$sharedP)),
+    capture = stats::setNames(parameters$capture, fit$data$cells %||% names(parameters$capture)),
     gate = ofGenes("gate")
   )
+  coefficients$tail <- ofGenes("tail")
+  coefficients
 }
+
+.inputArguments <- c("assay", "layer", "depth", "block", "assumeCounts")
 
 #' @rdname limpidPosterior
 #' @export
 logLik.limpidPosterior <- function(object, x = NULL, ..., seed = NULL, threads = NULL, verbose = NULL) {
   .checkFit(object)
-  .checkNoExtras(list(...), c("assay", "layer", "depth", "block", "assumeCounts"), "logLik()")
+  .checkNoExtras(list(...), .inputArguments, "logLik()")
   if (is.null(x) && is.null(object$data)) {
     .stop("Known parameters were fitted to no counts. Give the counts to score as `x`.")
   }
@@ -57,10 +81,8 @@ logLik.limpidPosterior <- function(object, x = NULL, ..., seed = NULL, threads =
     session <- .session(threads, verbose, seed)
     input <- .readInput(x, session, ..., fit = object)
     size <- input$dim
-    parameters <- .alignPosterior(object, input, seq_len(size[1L]), session)
-    cellsByBlock <- .cellsByBlock(parameters$block, size[2L])
-    ofBlock <- function(cells, block) list(genes = parameters$blocks[[block]], capture = parameters$capture[cells])
-    value <- sum(unlist(.nativeByBlock(native_log_likelihood, session, "Scoring", input, cellsByBlock, ofBlock)))
+    aligned <- .alignPosterior(object, input, seq_len(size[1L]), session)
+    value <- .assign(object, input, aligned$point, aligned$block, session)$logLik
   }
   structure(value, df = .freeParameters(object), nobs = prod(size), class = "logLik")
 }
@@ -70,9 +92,12 @@ logLik.limpidPosterior <- function(object, x = NULL, ..., seed = NULL, threads =
     return(0)
   }
   ofGenes <- vapply(fit$blocks, FUN.VALUE = 0, function(genes) {
-    sum(genes$shape > 0) * (2 - fit$settings$sharedP + !is.null(genes$gate)) + fit$settings$sharedP
+    sum(genes$shape > 0) * length(.ownParameters(fit$settings)) + fit$settings$sharedP
   })
-  sum(ofGenes) + if (.hasCapture(fit$settings) && is.character(fit$settings$capture)) length(fit$capture) else 0
+  ofWeights <- length(fit$weights) * (1 - 1 / .nComponents(fit$settings))
+  sum(ofGenes) +
+    ofWeights +
+    if (.hasCapture(fit$settings) && is.character(fit$settings$capture)) length(fit$capture) else 0
 }
 
 #' @rdname limpidPosterior
@@ -81,15 +106,20 @@ print.limpidPosterior <- function(x, ...) {
   parameters <- coef(x)
   spread <- function(name) {
     values <- parameters[[name]]
-    if (name != "capture" && length(values) == length(parameters$r)) {
+    if (!name %in% c("capture", "weights") && length(values) == length(parameters$r)) {
       values <- values[parameters$r > 0]
     }
     shown <- vapply(stats::quantile(values, c(0.5, 0.05, 0.95)), format, "", digits = 3L)
     paste0(shown[1L], if (shown[2L] != shown[3L]) paste0(" (90% from ", shown[2L], " to ", shown[3L], ")"))
   }
-  present <- names(parameters)[lengths(parameters) > 0L]
+  present <- setdiff(names(parameters)[lengths(parameters) > 0L], "responsibilities")
   rows <- c(
-    model = paste0(x$settings$model, if (x$settings$sharedP) ", one p for all genes" else ", a p for each gene"),
+    model = paste0(
+      x$settings$model,
+      if (x$settings$sharedP) ", one p for all genes" else ", a p for each gene",
+      if (x$settings$tails == "bnb") ", heavy tails",
+      if (!is.null(x$responsibilities)) paste0(", ", .counted(nrow(x$responsibilities), "component"))
+    ),
     if (!is.null(x$data)) .describePosteriorFit(x),
     vapply(present, spread, "")
   )
@@ -116,30 +146,48 @@ print.limpidPosterior <- function(x, ...) {
       .counted(fit$sweeps, "sweep"),
       "; log-likelihood ",
       .number(round(fit$logLik))
-    )
+    ),
+    inference = .describeUncertainty(fit)
   )
 }
 
 #' @rdname limpidPosterior
 #' @export
-plot.limpidPosterior <- function(x, ...) {
+plot.limpidPosterior <- function(
+  x,
+  y = NULL,
+  genes = NULL,
+  nsim = 100,
+  ...,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+) {
   .checkFit(x)
+  if (!is.null(y)) {
+    .checkNoExtras(list(...), .inputArguments, "plot()")
+    session <- .session(threads, verbose, seed)
+    return(.plotPredictive(x, .readInput(y, session, ..., fit = x), genes, nsim, session))
+  }
+  if (!is.null(genes)) {
+    .stop("`genes` chooses the genes of a predictive check, which needs counts. Use `plot(fit, counts, genes)`.")
+  }
   panels <- c(
     "Genes: shape r against mean molecules",
     paste("Cells: capture against", if (is.null(x$data)) "position" else "depth")
   )
-  genes <- Map(x$blocks, names(x$blocks) %||% "", f = function(genes, block) {
-    data.frame(panel = panels[1L], x = unname(genes$shape * genes$odds), y = unname(genes$shape), block = block)
+  genes <- Map(x$blocks, .groupNames(x) %||% "", f = function(genes, group) {
+    data.frame(panel = panels[1L], x = unname(genes$shape * genes$odds), y = unname(genes$shape), group = group)
   })
   cells <- data.frame(
     panel = panels[2L],
     x = x$data$givenDepth %||% x$data$cellTotals %||% seq_along(x$capture),
     y = unname(x$capture),
-    block = as.character(x$data$block %||% "")
+    group = (.groupNames(x) %||% "")[.likeliestGroup(x)]
   )
   points <- do.call(rbind, c(unname(genes), list(cells)))
   points$panel <- factor(points$panel, panels)
-  colour <- if (!is.null(x$data$block)) ggplot2::aes(colour = .data$block)
+  colour <- if (!is.null(.groupNames(x))) ggplot2::aes(colour = .data$group)
   ggplot2::ggplot(points[points$x > 0, ], ggplot2::aes(.data$x, .data$y)) +
     ggplot2::geom_point(colour, size = 0.5, alpha = 0.4) +
     ggplot2::scale_x_log10() +

@@ -29,7 +29,11 @@ holds one fit.}
 
 \item{n}{The number of data sets.}
 
-\item{preserveCorrelations}{It has no effect on a local fit.}
+\item{preserveCorrelations}{For a posterior fit: give each data set its own draw of the parameters, which all its
+entries share. A MAP fit takes those from Laplace's approximation, which needs \code{x} to be the fitted counts. With
+\code{FALSE} the first data set uses \code{\link[=coef]{coef()}}, and for a MAP fit so do all. These correlations come from the
+uncertainty of the parameters and fade as cells are added; they are not co-expression. Local fits and known
+parameters have no such uncertainty, so there it has no effect.}
 
 \item{genes}{The genes to return; all by default. This never changes a value.}
 
@@ -57,7 +61,8 @@ under package checks, and one inside a parallel worker.}
 an interactive session, and nothing while knitting.}
 }
 \value{
-A list of \code{n} genes x cells matrices of whole numbers of molecules, whatever the class of \code{x}.
+A list of \code{n} genes x cells matrices of whole numbers of molecules, whatever the class of \code{x}. Its
+attribute \code{made} says how they were made, for \code{\link[=exportH5AD]{exportH5AD()}}.
 }
 \description{
 Each data set is one draw of every true count from its posterior. Unlike means, draws keep the noise that the counts

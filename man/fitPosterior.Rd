@@ -11,6 +11,17 @@ fitPosterior(
   inference = "map",
   capture = "anchor",
   totalMolecules = 2e+05,
+  rank = 0,
+  tails = "nb",
+  components = 1,
+  labelConfidence = 3,
+  tailIntegral = FALSE,
+  draws = 100,
+  steps = 1000,
+  chains = 4,
+  warmup = 300,
+  samples = 500,
+  acceptance = 0.9,
   keepEmpty = FALSE,
   subsetRow = NULL,
   assay = NULL,
@@ -32,7 +43,7 @@ a gate for each gene, which UMI counts rarely need.}
 \item{sharedP}{One \code{p} for all genes, as in SCRIBE's default model. That shrinks all genes alike and leaks markers
 into cells that lack them, so by default each gene has its own, under a prior that is learned across genes.}
 
-\item{inference}{\code{"map"}, the joint mode.}
+\item{inference}{\code{"map"}, the joint mode; or \code{"laplace"}, \code{"svi"} or \code{"mcmc"}, described below.}
 
 \item{capture}{For models that have one. \code{"anchor"}: log-normal around the cell's depth over \code{totalMolecules}.
 \code{"flat"}: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells,
@@ -40,6 +51,28 @@ or per cell.}
 
 \item{totalMolecules}{The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
 3,000 in \emph{E. coli}.}
+
+\item{rank}{For \code{"svi"}: the number of directions in which genes and cells vary together, up to 64.}
+
+\item{tails}{\code{"nb"}, negative binomial, or \code{"bnb"}, beta negative binomial.}
+
+\item{components}{The number of components of a mixture, up to 100, started from k-means on principal components.
+Or per cell: a label, which may be \code{NA}. Each label is then a component.}
+
+\item{labelConfidence}{What a label adds to the log odds that its cell is in its component. A cell's counts often
+weigh hundreds, so at the default labels do little more than start the fit.}
+
+\item{tailIntegral}{Denoise heavy tails by SCRIBE's integral, which puts the tail on the true counts. The fit puts
+it on the observed counts; the default, a closed form, agrees with that and is far quicker.}
+
+\item{draws}{The number of draws of the parameters that \code{\link[=denoise]{denoise()}} averages over. Its time grows in proportion.}
+
+\item{steps}{For \code{"svi"}: the number of steps.}
+
+\item{chains, warmup, samples}{For \code{"mcmc"}: the number of chains, and the iterations that each spends tuning and then
+keeps. The fit holds every sample, at 8 bytes a parameter.}
+
+\item{acceptance}{For \code{"mcmc"}: the acceptance rate to tune for. A higher one is slower, and avoids divergences.}
 
 \item{keepEmpty}{Fit genes without a count too, as SCRIBE does; their prior then gives them a few molecules. By
 default they take no part, get an \code{r} of 0, and stay zero.}
@@ -77,7 +110,7 @@ distribution of every true count, which \code{\link[=denoise]{denoise()}} summar
 \details{
 The true count of a gene is negative binomial, with \code{size = r} and \code{prob = p} as in \code{\link[=dnbinom]{dnbinom()}}. A cell keeps each
 molecule with probability \code{capture}. In gated models the count is then lost altogether with probability \code{gate}.
-The fit is the joint mode of the posterior, and is deterministic.
+By default the fit is the joint mode of the posterior, and is deterministic.
 
 The method shrinks each count towards its gene's mean, more so for weak genes and shallow cells. It does not look at
 similar cells, so it does not recover a marker in a cell that shows none. It assumes UMI counts.
@@ -86,11 +119,42 @@ similar cells, so it does not recover a marker in a cell that shows none. It ass
 them equally well, so the size of values on the \code{"molecules"} scale rests on \code{capture} and \code{totalMolecules}. The
 \code{"counts"} and \code{"log"} scales barely depend on either.
 }
+\section{Uncertainty of the parameters}{
+
+Any \code{inference} but \code{"map"} also finds how uncertain the parameters are. \code{\link[=denoise]{denoise()}} then averages means and
+variances over \code{draws} sets of them, and takes a fresh set for a sample; a mode uses \code{\link[=coef]{coef()}}. \code{\link[=parameterDraws]{parameterDraws()}},
+\code{\link[=drawCounts]{drawCounts()}} and \link[=simulate.limpidPosterior]{simulate()} draw from it too. This matters for a few hundred cells or
+fewer, and for rare genes.
+\itemize{
+\item \code{"laplace"} expands the posterior around its mode, and allows for each gene's skew. It is quick and deterministic.
+\item \code{"svi"} refines that by stochastic variational inference. At \code{rank = 0} genes and cells are independent, which
+\strong{understates what they share}, above all the ridge between \code{p} and the captures. A rank of 4 restores it.
+\item \code{"mcmc"} runs the No-U-Turn sampler. It is exact in the limit, and the slowest by far. It warns of divergences,
+an R-hat above 1.05, or an effective sample size below 100; \code{fit$diagnostics} has them for each parameter.
+}
+
+What is learned across genes or cells is held fixed: the priors of gene-specific \code{p} and of the tails, and a
+mixture's weights and responsibilities. With \code{subsetRow}, so are the captures.
+}
+
+\section{Heavy tails and mixtures}{
+
+With \code{tails = "bnb"} counts are beta negative binomial: the mean is the same, and the variance is \code{1 + tail} times
+as large. A rare, high count is then believed more, and shrunk less.
+
+In a mixture each component has its own genes, and each cell belongs to one component. A cell is denoised with each
+in proportion to its responsibility, the probability that the cell belongs there, so that it is shrunk towards
+cells of its own kind. \code{coef(fit)$responsibilities} has them. The fit is by EM, which finds a local optimum.
+}
+
 \examples{
 sce <- mockCells(nCells = 300, nGenes = 400)
 fit <- fitPosterior(sce)
 fit
 sce <- denoise(sce, fit)
+
+fitPosterior(sce, inference = "laplace")
+head(coef(fitPosterior(sce, components = 3))$responsibilities)
 }
 \references{
 The model is that of SCRIBE, by Razo-Mejia and Chure: \url{https://github.com/mrazomej/scribe}.

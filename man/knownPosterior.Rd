@@ -4,7 +4,14 @@
 \alias{knownPosterior}
 \title{A posterior denoiser with known parameters}
 \usage{
-knownPosterior(r, p, capture = 1, gate = NULL)
+knownPosterior(
+  r,
+  p,
+  capture = 1,
+  gate = NULL,
+  tail = NULL,
+  tailIntegral = FALSE
+)
 }
 \arguments{
 \item{r}{The genes' shapes, 0 or more.}
@@ -15,6 +22,12 @@ code reports \code{1 - p}.}
 \item{capture}{The cells' capture probabilities, above 0 and at most 1.}
 
 \item{gate}{The genes' dropout probabilities, from 0 to 1, or \code{NULL} for none.}
+
+\item{tail}{For heavy tails, how much each gene's variance exceeds the negative binomial's, as a multiple of it:
+SCRIBE's omega, 0 or more. \code{NULL} for none.}
+
+\item{tailIntegral}{Denoise heavy tails by SCRIBE's integral, which puts the tail on the true counts. The fit puts
+it on the observed counts; the default, a closed form, agrees with that and is far quicker.}
 }
 \value{
 A fit for \code{\link[=denoise]{denoise()}}; see \link{limpidPosterior}.

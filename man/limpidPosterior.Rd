@@ -14,12 +14,21 @@
 
 \method{print}{limpidPosterior}(x, ...)
 
-\method{plot}{limpidPosterior}(x, ...)
+\method{plot}{limpidPosterior}(
+  x,
+  y = NULL,
+  genes = NULL,
+  nsim = 100,
+  ...,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL
+)
 }
 \arguments{
 \item{object, x}{A fit. For \code{logLik()}, \code{x} is counts to score in place of those that were fitted.}
 
-\item{...}{For \code{logLik()}, \code{assay}, \code{layer}, \code{depth}, \code{block} and \code{assumeCounts}; see \link{limpid-arguments}. Otherwise
+\item{...}{With counts, \code{assay}, \code{layer}, \code{depth}, \code{block} and \code{assumeCounts}; see \link{limpid-arguments}. Otherwise
 unused.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
@@ -30,21 +39,33 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{y}{Counts to check the fit against.}
+
+\item{genes}{The genes to check; by default nine, from the most abundant to rare ones.}
+
+\item{nsim}{The number of simulated data sets to check against.}
 }
 \value{
 \code{coef()} gives a list: \code{r}, \code{p} (as in \code{dnbinom(prob = )}; one value if shared) and \code{gate} (\code{NULL} without
-one) for the genes, and \code{capture} for the cells. With blocks, the genes' parameters have a column for each block.
+one) for the genes, and \code{capture} for the cells. Heavy tails add \code{tail}. A mixture adds \code{weights}, and
+\code{responsibilities} with cells in rows. With blocks or components, the genes' parameters have a column for each.
+The values are the joint mode or, after SVI or MCMC, the posterior mean on the log or logit scale.
 
-\code{logLik()} gives the log-likelihood, over the genes whose \code{r} is not zero.
+\code{logLik()} gives the log-likelihood at \code{coef()}, over the genes whose \code{r} is not zero.
 
-\code{plot()} gives a ggplot of each gene's shape against its mean, and each cell's capture against its depth.
+\code{plot()} gives a ggplot of each gene's shape against its mean, and each cell's capture against its depth. Given
+counts, it gives a \strong{predictive check}: how many cells have each count of a gene, against the range of 95\% of the
+data sets that the fit simulates for those cells. Points far outside their band are what the model cannot explain.
 }
 \description{
 Methods for the results of \code{\link[=fitPosterior]{fitPosterior()}} and \code{\link[=knownPosterior]{knownPosterior()}}.
 }
 \examples{
-fit <- fitPosterior(mockCells(nCells = 300, nGenes = 400))
+sce <- mockCells(nCells = 300, nGenes = 400)
+fit <- fitPosterior(sce)
 str(coef(fit))
 logLik(fit)
 plot(fit)
+plot(fit, sce)
 }

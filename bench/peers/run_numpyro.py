@@ -1,7 +1,9 @@
-"""The posterior's shared-p models as dense SVI, at SCRIBE's defaults: full batch, float32, Adam at 0.001."""
+"""The posterior's models, dense and at SCRIBE's defaults: full batch, float32, Adam at 0.001."""
 
 import statistics
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,15 +11,22 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from exchange import serve
-from numpyro.infer import SVI, Trace_ELBO
+from numpyro.diagnostics import effective_sample_size
+from numpyro.infer import MCMC, NUTS, SVI, Trace_ELBO, init_to_median
+from numpyro.infer.util import initialize_model
 
 
-def model(counts: Any, has_capture: bool, gated: bool) -> None:
+def model(counts: Any, has_capture: bool, gated: bool, shared: bool) -> None:
     n_cells, n_genes = counts.shape
     shape = numpyro.sample("r", dist.LogNormal(0, 1).expand([n_genes]).to_event())
-    p = numpyro.sample("p", dist.Beta(1, 1))
+    if shared:
+        p = numpyro.sample("p", dist.Beta(1, 1))
+        odds = p / (1 - p)
+    else:
+        # This model is only timed, so any centre and spread will do.
+        odds = numpyro.sample("odds", dist.LogNormal(0, 1).expand([n_genes]).to_event())
     capture = numpyro.sample("capture", dist.Beta(1, 1).expand([n_cells, 1]).to_event()) if has_capture else 1.0
-    seen_odds = capture * p / (1 - p)
+    seen_odds = capture * odds
     law = dist.NegativeBinomialProbs(shape, seen_odds / (1 + seen_odds))
     if gated:
         gate = numpyro.sample("gate", dist.Beta(1, 9).expand([n_genes]).to_event())
@@ -25,7 +34,7 @@ def model(counts: Any, has_capture: bool, gated: bool) -> None:
     numpyro.sample("counts", law.expand(counts.shape).to_event(), obs=counts)
 
 
-def guide(counts: Any, has_capture: bool, gated: bool) -> None:
+def guide(counts: Any, has_capture: bool, gated: bool, shared: bool) -> None:
     n_cells, n_genes = counts.shape
 
     def positive(name: str, start: float, size: tuple[int, ...]) -> Any:
@@ -34,34 +43,93 @@ def guide(counts: Any, has_capture: bool, gated: bool) -> None:
     def beta(name: str, a: float, b: float, size: tuple[int, ...]) -> None:
         numpyro.sample(name, dist.Beta(positive(f"{name}_a", a, size), positive(f"{name}_b", b, size)).to_event())
 
-    location = numpyro.param("r_loc", jnp.zeros(n_genes))
-    numpyro.sample("r", dist.LogNormal(location, positive("r_scale", 1.0, (n_genes,))).to_event())
-    beta("p", 1.0, 1.0, ())
+    def log_normal(name: str) -> None:
+        location = numpyro.param(f"{name}_loc", jnp.zeros(n_genes))
+        numpyro.sample(name, dist.LogNormal(location, positive(f"{name}_scale", 1.0, (n_genes,))).to_event())
+
+    log_normal("r")
+    if shared:
+        beta("p", 1.0, 1.0, ())
+    else:
+        log_normal("odds")
     if has_capture:
         beta("capture", 1.0, 1.0, (n_cells, 1))
     if gated:
         beta("gate", 1.0, 9.0, (n_genes,))
 
 
-def fit(counts: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """Takes `steps` steps. `seconds` is the median step, which leaves out compiling."""
-    dense = jnp.asarray(counts.toarray(), dtype=jnp.float32)
-    kind = {"has_capture": settings["model"].endswith("vcp"), "gated": settings["model"].startswith("zinb")}
-    svi = SVI(model, guide, numpyro.optim.Adam(0.001), Trace_ELBO(), **kind)
-    state, step = svi.init(jax.random.key(1), dense), jax.jit(svi.stable_update)
+def repeat(step: Callable[[Any], Any], state: Any, times: int) -> tuple[Any, float]:
+    """The last state, and the median seconds of a step. The first step compiles, and is left out."""
     seconds = []
-    for _ in range(settings["steps"]):
+    for _ in range(times):
         start = time.perf_counter()
-        state, _ = jax.block_until_ready(step(state, dense))
+        state = jax.block_until_ready(step(state))
         seconds.append(time.perf_counter() - start)
+    return state, statistics.median(seconds[1:])
+
+
+def run_svi(dense: Any, kind: dict[str, bool], settings: dict[str, Any]) -> dict[str, Any]:
+    """Takes `steps` steps. Given `particles`, it also estimates the bound that they reach."""
+    svi = SVI(model, guide, numpyro.optim.Adam(0.001), Trace_ELBO(), **kind)
+    step = jax.jit(svi.stable_update)
+    state, seconds = repeat(lambda state: step(state, dense)[0], svi.init(jax.random.key(1), dense), settings["steps"])
 
     fitted = svi.get_params(state)
-    means = {
+    result: dict[str, Any] = {
         name: (fitted[f"{name}_a"] / (fitted[f"{name}_a"] + fitted[f"{name}_b"])).ravel().tolist()
         for name in ("p", "capture", "gate")
         if f"{name}_a" in fitted
     }
-    return {"seconds": statistics.median(seconds[1:]), "r": jnp.exp(fitted["r_loc"]).tolist(), **means}
+    if "particles" in settings:
+        loss = Trace_ELBO(settings["particles"]).loss(jax.random.key(2), fitted, model, guide, dense, **kind)
+        result["elbo"] = -float(loss)
+    return {"seconds": seconds, "r": jnp.exp(fitted["r_loc"]).tolist(), **result}
+
+
+def run_gradient(dense: Any, kind: dict[str, bool], settings: dict[str, Any]) -> dict[str, Any]:
+    """The gradient that NUTS would take, `steps` times."""
+    start = initialize_model(
+        jax.random.key(1),
+        partial(model, **kind),
+        model_args=(dense,),
+        dynamic_args=True,
+        init_strategy=init_to_median,
+        validate_grad=False,
+    )
+    gradient = jax.jit(jax.value_and_grad(lambda position, counts: start.potential_fn(counts)(position)))
+    return {"seconds": repeat(lambda _: gradient(start.param_info.z, dense), None, settings["steps"])[1]}
+
+
+def run_nuts(dense: Any, kind: dict[str, bool], settings: dict[str, Any]) -> dict[str, Any]:
+    """Two whole chains, one on each core. The second of two runs is timed."""
+    chains = MCMC(
+        NUTS(partial(model, **kind)),
+        num_warmup=settings["warmup"],
+        num_samples=settings["samples"],
+        num_chains=2,
+        progress_bar=False,
+    )
+
+    def run(_: Any) -> Any:
+        chains.run(jax.random.key(1), dense)
+        return chains.get_samples(group_by_chain=True)
+
+    samples, seconds = repeat(run, None, 2)
+    sizes = (effective_sample_size(jax.device_get(jnp.log(values))).min() for values in samples.values())
+    return {"seconds": seconds, "effectiveSize": float(min(sizes))}
+
+
+def fit(counts: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    job = settings.get("job", "svi")
+    if job == "nuts":
+        numpyro.set_host_device_count(2)
+    kind = {
+        "has_capture": settings["model"].endswith("vcp"),
+        "gated": settings["model"].startswith("zinb"),
+        "shared": settings.get("sharedP", True),
+    }
+    run = {"svi": run_svi, "gradient": run_gradient, "nuts": run_nuts}[job]
+    return run(jnp.asarray(counts.toarray(), dtype=jnp.float32), kind, settings)
 
 
 if __name__ == "__main__":

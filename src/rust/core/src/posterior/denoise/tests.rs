@@ -50,6 +50,7 @@ impl Case {
             shape: vec![self.shape],
             odds: vec![self.odds],
             gate: self.gate.map(|gate| vec![gate]),
+            tail: None,
         };
         let cells: Vec<usize> = (0..copies).collect();
         tile(&matrix, genes, &vec![self.capture; copies], (quantity, summaries), vec![0], &cells)
@@ -68,8 +69,15 @@ fn tile(
     let request = Request { quantity, summary, zero_summary, seed: 9, draw: 0 };
     let mut values = vec![f64::NAN; rows.len() * cells.len()];
     let counts = matrix.counts();
-    let posterior =
-        Posterior { counts: &counts, blocks: vec![genes], block_of: None, capture, request };
+    let settings = vec![Setting { groups: vec![genes.view()], capture }];
+    let posterior = Posterior {
+        counts: &counts,
+        settings,
+        block_of: None,
+        responsibilities: None,
+        request,
+        reading: Reading::Fitted,
+    };
     write_tile(&posterior, Scale::Linear, &rows, cells, &mut values, Monitor::default().progress())
         .unwrap();
     values
@@ -152,6 +160,7 @@ fn a_value_does_not_depend_on_its_tile_or_on_threads() {
         shape: column(|case| case.shape),
         odds: column(|case| case.odds),
         gate: Some(column(|case| case.gate.unwrap_or(0.0))),
+        tail: None,
     };
     let capture = &column(|case| case.capture)[..n_cells];
     let (rows, cells) = ([2499, 3, 3, 2050, 77], [39, 0, 7, 7]);

@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use super::priors::{CapturePrior, centre_bend};
+use super::priors::{CapturePrior, centre_prior};
 use crate::newton::{Bend, maximize};
 use crate::posterior::likelihood::ByCell;
 use crate::{Progress, Result};
@@ -39,7 +39,7 @@ pub fn optimize(
     };
     let shift = match centre {
         Some(centre) => maximize(0.0, (likelihood.range().0, f64::INFINITY), TOLERANCE, |shift| {
-            Ok(settle(shift)? + centre_bend(centre + shift))
+            Ok(settle(shift)? + centre_prior(centre + shift).1)
         })?,
         None => 0.0,
     };

@@ -4,16 +4,23 @@
 //! the model's two ridges with it; what coupling is left is weak, and a few sweeps suffice.
 
 mod cells;
+mod clusters;
 mod genes;
+mod membership;
+mod mixture;
 mod priors;
 #[cfg(test)]
 mod tests;
 
-pub use priors::CapturePrior;
-use priors::OddsPrior;
+use genes::Climb;
+pub use membership::{assign, estimate_capture};
+pub use mixture::{Start, fit_mixture};
+use ndarray::Array2;
+pub(super) use priors::centre_prior;
+pub use priors::{CapturePrior, GenePriors, Normal};
 
-use super::likelihood::{ByCell, ByGene, Data, GATE, Model, ODDS, Point, SHAPE};
-use super::{Genes, logistic};
+use super::likelihood::{ByCell, ByGene, Data, Model, Reach, nodes_around};
+use super::{Component, Genes, Parameters, Responsibilities};
 use crate::counts::Counts;
 use crate::{Error, Progress, Result};
 
@@ -22,6 +29,8 @@ const MAX_SWEEPS: usize = 200;
 const TOLERANCE: f64 = 2e-5;
 /// Gates start at 8%, near their prior's mean.
 const FIRST_LOGIT_GATE: f64 = -2.5;
+/// Tails start wide, around ω = 0.3. Among much lighter ones the likelihood is too flat to climb.
+const FIRST_TAILS: Normal = Normal { centre: -1.0, variance: 4.0 };
 
 #[derive(Debug, Clone, Copy)]
 pub enum Capture<'a> {
@@ -31,9 +40,7 @@ pub enum Capture<'a> {
 
 #[derive(Debug, Clone, Copy)]
 pub struct FitOptions<'a> {
-    pub gated: bool,
-    /// One θ for all genes, in place of a learned log-normal prior on each gene's own.
-    pub shared_odds: bool,
+    pub model: Model,
     pub capture: Capture<'a>,
     /// For each gene, whether it informs the captures; by default all do. All are fitted either way.
     pub capture_genes: Option<&'a [bool]>,
@@ -43,8 +50,10 @@ pub struct FitOptions<'a> {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fit {
-    pub genes: Genes,
-    pub capture: Vec<f64>,
+    pub parameters: Parameters,
+    /// One for each component.
+    pub priors: Vec<GenePriors>,
+    pub responsibilities: Responsibilities,
     pub log_likelihood: f64,
     pub sweeps: usize,
     pub converged: bool,
@@ -57,7 +66,7 @@ pub fn fit(counts: &dyn Counts, options: &FitOptions<'_>, progress: Progress<'_>
     };
     Error::unless(informs.len() == counts.n_genes(), "subsetRow")?;
     let first = fit_genes(counts, options, |gene| informs[gene], progress.part(0.7))?;
-    let known = FitOptions { capture: Capture::Known(&first.capture), ..*options };
+    let known = FitOptions { capture: Capture::Known(&first.parameters.capture), ..*options };
     let all = fit_genes(counts, &known, |_| true, progress.part(0.3))?;
     Ok(Fit {
         sweeps: first.sweeps + all.sweeps,
@@ -76,40 +85,28 @@ fn fit_genes(
     let data = Data::new(counts, wanted, progress.part(0.1))?;
     Error::unless(!data.histograms.is_empty(), "counts")?;
     let mut state = State::start(&data, options)?;
-
-    // A gate can mimic overdispersion. Opening the gates last keeps them from taking that role.
-    let model = Model { gated: false, shared_odds: options.shared_odds };
-    let mut fit = state.sweep(model, progress.part(if options.gated { 0.2 } else { 0.9 }))?;
-    if options.gated {
-        fit = state.sweep(Model { gated: true, ..model }, progress.part(0.7))?;
-    }
-    Ok(fit)
+    in_stages(options.model, progress.part(0.9), |model, progress| state.sweep(model, progress))
 }
 
-/// The most probable capture of each cell, given the genes.
-pub fn estimate_capture(
-    counts: &dyn Counts,
-    genes: &Genes,
-    prior: CapturePrior<'_>,
+/// Fits ever fuller models, and returns the last. A gate can mimic a heavy tail, and either can mimic
+/// overdispersion; opening them late keeps them from taking those roles.
+fn in_stages(
+    model: Model,
     progress: Progress<'_>,
-) -> Result<Vec<f64>> {
-    check_capture(Capture::Learned(prior), counts.n_cells())?;
-    let (data, model, points) = Data::of_known(counts, genes, progress.part(0.2))?;
-    let molecules: f64 = points.iter().map(|point| (point[SHAPE] + point[ODDS]).exp()).sum();
-    let mut log_capture =
-        first_log_capture(data.cell_totals.iter().map(|total| total.max(1.0) / molecules.max(1.0)));
-    let mut pace = Pace::new(progress.part(0.8));
-    for _ in 0..MAX_SWEEPS {
-        let likelihood = ByCell::new(&data, model, &points, &log_capture, progress.uncounted())?;
-        let outcome = cells::optimize(&likelihood, prior, &mut log_capture, None, progress)?;
-        if pace.arrived(outcome.largest_move)? {
-            break;
-        }
+    mut fit: impl FnMut(Model, Progress<'_>) -> Result<Fit>,
+) -> Result<Fit> {
+    const PLAIN_SHARE: f64 = 0.2;
+    let mut earlier =
+        vec![Model { gated: false, tailed: false, ..model }, Model { gated: false, ..model }];
+    earlier.dedup();
+    earlier.retain(|&stage| stage != model);
+    for &stage in &earlier {
+        fit(stage, progress.part(PLAIN_SHARE))?;
     }
-    Ok(log_capture.iter().map(|z| z.exp()).collect())
+    fit(model, progress.part(1.0 - PLAIN_SHARE * earlier.len() as f64))
 }
 
-fn check_capture(capture: Capture<'_>, n_cells: usize) -> Result<()> {
+pub(super) fn check_capture(capture: Capture<'_>, n_cells: usize) -> Result<()> {
     match capture {
         Capture::Learned(CapturePrior::Flat) => Ok(()),
         Capture::Known(values) | Capture::Learned(CapturePrior::Anchor(values)) => {
@@ -128,8 +125,7 @@ struct State<'a> {
     data: &'a Data<'a>,
     capture: Capture<'a>,
     log_capture: Vec<f64>,
-    points: Vec<Point>,
-    odds_prior: OddsPrior,
+    genes: Climb,
     sweeps: usize,
 }
 
@@ -153,23 +149,22 @@ impl<'a> State<'a> {
             log_means.iter().map(|&x| f(x)).sum::<f64>() / log_means.len() as f64
         };
         let centre = average(&|log_mean| log_mean);
-        let odds_prior = if options.shared_odds {
-            OddsPrior {
-                centre: centre.max((totals.len() as f64 / total_capture).ln()),
-                variance: None,
-            }
-        } else {
-            OddsPrior {
-                centre,
-                variance: Some(average(&|log_mean| (log_mean - centre).powi(2)).max(0.1)),
-            }
+        let shared = options.model.shared_odds;
+        let odds = Normal {
+            centre: if shared {
+                centre.max((totals.len() as f64 / total_capture).ln())
+            } else {
+                centre
+            },
+            variance: average(&|log_mean| (log_mean - centre).powi(2)).max(0.1),
         };
         let point = |&log_mean: &f64| {
-            let log_odds = if options.shared_odds { odds_prior.centre } else { log_mean };
-            [log_mean - log_odds, log_odds, FIRST_LOGIT_GATE]
+            let log_odds = if shared { odds.centre } else { log_mean };
+            [log_mean - log_odds, log_odds, FIRST_LOGIT_GATE, FIRST_TAILS.centre]
         };
         let points = log_means.iter().map(point).collect();
-        Ok(Self { data, capture: options.capture, log_capture, points, odds_prior, sweeps: 0 })
+        let genes = Climb::new(points, GenePriors { odds, tail: FIRST_TAILS });
+        Ok(Self { data, capture: options.capture, log_capture, genes, sweeps: 0 })
     }
 
     fn sweep(&mut self, model: Model, progress: Progress<'_>) -> Result<Fit> {
@@ -178,65 +173,52 @@ impl<'a> State<'a> {
         let last_sweep = self.sweeps + MAX_SWEEPS;
         loop {
             self.sweeps += 1;
-            let likelihood = ByGene::new(self.data, model, &self.log_capture, progress)?;
+            let nodes = nodes_around(&self.log_capture, model, Reach::Search)?;
+            let likelihood = ByGene::new(self.data, model, &nodes, &self.log_capture, progress)?;
             // Genes need only be a little nearer to their optimum than the cells will be next.
             let tolerance = last_move.max(TOLERANCE) / 50.0;
-            let settled = genes::optimize(
-                &likelihood,
-                model,
-                &mut self.points,
-                &mut self.odds_prior,
-                tolerance,
-                progress,
-            )?;
+            let settled = self.genes.optimize(&likelihood, model, tolerance, progress)?;
             let arrived = pace.arrived(last_move)?;
             match self.capture {
                 Capture::Learned(prior) if !arrived && self.sweeps < last_sweep => {
-                    last_move = self.move_cells(model, prior, progress)?;
+                    let cells =
+                        ByCell::new(self.data, model, &nodes, &self.genes.points, progress)?;
+                    let centre = Some(self.genes.priors.odds.centre);
+                    let outcome =
+                        cells::optimize(&cells, prior, &mut self.log_capture, centre, progress)?;
+                    self.genes.shift_odds(outcome.shift);
+                    last_move = outcome.largest_move;
                 }
                 _ => {
-                    return Ok(self.result(
-                        model,
-                        likelihood.log_likelihood(&self.points),
-                        arrived && settled,
-                    ));
+                    let components = vec![component(self.data, model, &self.genes, 1.0)];
+                    let capture = self.capture.at(&self.log_capture);
+                    return Ok(Fit {
+                        parameters: Parameters { components, capture },
+                        priors: vec![self.genes.priors],
+                        responsibilities: Array2::ones((self.log_capture.len(), 1)),
+                        log_likelihood: likelihood.log_likelihood(&self.genes.points),
+                        sweeps: self.sweeps,
+                        converged: arrived && settled,
+                    });
                 }
             }
         }
     }
+}
 
-    fn move_cells(
-        &mut self,
-        model: Model,
-        prior: CapturePrior<'_>,
-        progress: Progress<'_>,
-    ) -> Result<f64> {
-        let likelihood = ByCell::new(self.data, model, &self.points, &self.log_capture, progress)?;
-        let centre = Some(self.odds_prior.centre);
-        let outcome = cells::optimize(&likelihood, prior, &mut self.log_capture, centre, progress)?;
-        self.odds_prior.centre += outcome.shift;
-        self.points.iter_mut().for_each(|point| point[ODDS] += outcome.shift);
-        Ok(outcome.largest_move)
-    }
+fn component(data: &Data<'_>, model: Model, climb: &Climb, weight: f64) -> Component {
+    let points = data.genes().zip(climb.points.iter().copied());
+    let other_odds = climb.priors.odds.centre.exp();
+    Component { genes: Genes::from_points(points, model, data.n_genes(), other_odds), weight }
+}
 
-    fn result(&self, model: Model, log_likelihood: f64, converged: bool) -> Fit {
-        let column = |coordinate: usize, natural: fn(f64) -> f64, unfitted: f64| {
-            let mut values = vec![unfitted; self.data.n_genes()];
-            for (histogram, point) in self.data.histograms.iter().zip(&self.points) {
-                values[histogram.gene] = natural(point[coordinate]);
-            }
-            values
-        };
-        let genes = Genes {
-            shape: column(SHAPE, f64::exp, 0.0),
-            odds: column(ODDS, f64::exp, self.odds_prior.centre.exp()),
-            gate: model.gated.then(|| column(GATE, logistic, 0.0)),
-        };
-        let capture = match self.capture {
-            Capture::Known(capture) => capture.to_vec(),
-            Capture::Learned(_) => self.log_capture.iter().map(|z| z.exp()).collect(),
-        };
-        Fit { genes, capture, log_likelihood, sweeps: self.sweeps, converged }
+impl Capture<'_> {
+    /// Known captures as they were given, and learned ones from their logarithms.
+    fn at(self, log_capture: &[f64]) -> Vec<f64> {
+        match self {
+            Self::Known(capture) => capture.to_vec(),
+            Self::Learned(_) => log_capture.iter().map(|z| z.exp()).collect(),
+        }
     }
 }
 

@@ -2,41 +2,32 @@ use rand::RngExt;
 
 use super::*;
 use crate::Monitor;
-use crate::posterior::softplus;
-use crate::posterior::testing::{MODELS, Planted, derivative, nudged};
+use crate::posterior::likelihood::{GATE, ODDS, Point, SHAPE, TAIL};
+use crate::posterior::testing::{MODELS, Planted, all_models, derivative, nudged, options, run};
+use crate::posterior::{logistic, softplus};
 use crate::testing::{Matrix, assert_near, negative_binomial, on_threads, stream};
 
-fn run(matrix: &Matrix, model: Model, capture: Capture<'_>) -> Fit {
-    let Model { gated, shared_odds } = model;
-    let options =
-        FitOptions { gated, shared_odds, capture, capture_genes: None, keep_empty: false };
-    fit(&matrix.counts(), &options, Monitor::default().progress()).unwrap()
+fn points_of(component: &Component) -> Vec<Point> {
+    (0..component.genes.shape.len()).map(|gene| component.genes.point(gene)).collect()
 }
 
-fn points_of(genes: &Genes) -> Vec<Point> {
-    let logit_gate = |gene: usize| {
-        genes.gate.as_ref().map_or(0.0, |gate| (gate[gene] / (1.0 - gate[gene])).ln())
-    };
-    (0..genes.shape.len())
-        .map(|gene| [genes.shape[gene].ln(), genes.odds[gene].ln(), logit_gate(gene)])
-        .collect()
-}
-
-fn true_capture(planted: &Planted) -> Vec<f64> {
-    planted.log_capture.iter().map(|z| z.exp()).collect()
+fn typical(errors: &mut dyn Iterator<Item = f64>) -> f64 {
+    let errors: Vec<f64> = errors.map(f64::abs).collect();
+    errors.iter().sum::<f64>() / errors.len() as f64
 }
 
 /// The priors are written out again here, as densities of logit ν, so that nothing is shared.
 #[test]
 fn the_fit_is_a_stationary_point_of_the_naive_posterior() {
-    for (seed, model) in (0..).zip(MODELS) {
+    for (seed, model) in (0..).zip(all_models()) {
         let planted = Planted::new(model, 30, 80, seed);
-        let anchors = true_capture(&planted);
+        let anchors = planted.capture();
         for prior in [CapturePrior::Flat, CapturePrior::Anchor(&anchors)] {
             let fit = run(&planted.matrix, model, Capture::Learned(prior));
             assert!(fit.converged);
-            let points = points_of(&fit.genes);
-            let log_capture: Vec<f64> = fit.capture.iter().map(|capture| capture.ln()).collect();
+            let points = points_of(&fit.parameters.components[0]);
+            let log_capture: Vec<f64> =
+                fit.parameters.capture.iter().map(|capture| capture.ln()).collect();
             let slope = |gene: usize, i: usize| {
                 derivative(|step| {
                     let point = nudged(points[gene], i, step);
@@ -45,9 +36,13 @@ fn the_fit_is_a_stationary_point_of_the_naive_posterior() {
                         + if model.gated { gate_prior } else { 0.0 }
                 })
             };
-            for gene in 0..points.len() {
+            for (gene, point) in points.iter().enumerate() {
                 assert_near(slope(gene, SHAPE), 0.0, 1e-3);
                 assert_near(slope(gene, GATE), 0.0, 1e-3);
+                if model.tailed {
+                    let Normal { centre, variance } = fit.priors[0].tail;
+                    assert_near(slope(gene, TAIL), (point[TAIL] - centre) / variance, 1e-3);
+                }
             }
 
             // The likelihood's pull on each ln θ balances one Normal prior, whose centre is in balance too.
@@ -61,7 +56,7 @@ fn the_fit_is_a_stationary_point_of_the_naive_posterior() {
             }
             assert_near(pulls.iter().sum::<f64>() + 1.0 - 2.0 * logistic(centre), 0.0, 1e-2);
 
-            for (cell, capture) in fit.capture.iter().enumerate() {
+            for (cell, capture) in fit.parameters.capture.iter().enumerate() {
                 let by_logit = derivative(|step| {
                     let logit = (capture / (1.0 - capture)).ln() + step;
                     let z = -softplus(-logit);
@@ -79,10 +74,6 @@ fn the_fit_is_a_stationary_point_of_the_naive_posterior() {
 
 #[test]
 fn planted_parameters_are_recovered() {
-    let typical = |errors: &mut dyn Iterator<Item = f64>| {
-        let errors: Vec<f64> = errors.map(f64::abs).collect();
-        errors.iter().sum::<f64>() / errors.len() as f64
-    };
     for (seed, model) in (10..).zip(MODELS) {
         let planted = Planted::new(model, 400, 3000, seed);
         // Anchors that are right on average and 30% off for each cell, as depths would be.
@@ -93,14 +84,20 @@ fn planted_parameters_are_recovered() {
             .map(|z| (z + stream.random_range(-0.5..0.5)).exp())
             .collect();
         let fit = run(&planted.matrix, model, Capture::Learned(CapturePrior::Anchor(&anchors)));
-        let points = points_of(&fit.genes);
+        let points = points_of(&fit.parameters.components[0]);
         let pairs = || points.iter().zip(&planted.points);
         // About twice the sampling error at 3,000 cells and 400 genes.
         assert!(typical(&mut pairs().map(|(a, b)| a[SHAPE] - b[SHAPE])) < 0.12, "{model:?}");
         assert!(typical(&mut pairs().map(|(a, b)| a[ODDS] - b[ODDS])) < 0.12, "{model:?}");
         assert!(
-            typical(&mut fit.capture.iter().zip(&planted.log_capture).map(|(a, b)| a.ln() - b))
-                < 0.08
+            typical(
+                &mut fit
+                    .parameters
+                    .capture
+                    .iter()
+                    .zip(&planted.log_capture)
+                    .map(|(a, b)| a.ln() - b)
+            ) < 0.08
         );
         assert!(
             !model.gated
@@ -111,7 +108,7 @@ fn planted_parameters_are_recovered() {
 
 #[test]
 fn threads_do_not_change_a_bit() {
-    for model in MODELS {
+    for model in all_models() {
         let planted = Planted::new(model, 150, 700, 5);
         let on = |threads| {
             on_threads(threads, || {
@@ -124,18 +121,22 @@ fn threads_do_not_change_a_bit() {
 
 #[test]
 fn the_fitted_cells_get_their_own_capture_back() {
-    for model in MODELS {
+    for model in all_models() {
         let planted = Planted::new(model, 60, 100, 6);
-        let anchors = true_capture(&planted);
+        let anchors = planted.capture();
         let prior = CapturePrior::Anchor(&anchors);
         let fit = run(&planted.matrix, model, Capture::Learned(prior));
         let again = estimate_capture(
             &planted.matrix.counts(),
-            &fit.genes,
+            &fit.parameters.components,
             prior,
             Monitor::default().progress(),
         );
-        again.unwrap().iter().zip(&fit.capture).for_each(|(a, b)| assert_near(a / b, 1.0, 1e-5));
+        again
+            .unwrap()
+            .iter()
+            .zip(&fit.parameters.capture)
+            .for_each(|(a, b)| assert_near(a / b, 1.0, 1e-5));
     }
 }
 
@@ -160,8 +161,9 @@ fn odd_matrices_converge_to_finite_parameters() {
             Capture::Learned(CapturePrior::Flat),
             Capture::Learned(CapturePrior::Anchor(&anchors)),
         ];
-        for (model, capture) in
-            MODELS.into_iter().flat_map(|model| captures.map(|capture| (model, capture)))
+        for (model, capture) in all_models()
+            .take(if seed < 40 { 8 } else { 4 })
+            .flat_map(|model| captures.map(|capture| (model, capture)))
         {
             let fit = run(&matrix, model, capture);
             let case = format!(
@@ -169,8 +171,12 @@ fn odd_matrices_converge_to_finite_parameters() {
                 fit.sweeps
             );
             assert!(fit.converged && fit.log_likelihood.is_finite(), "{case}");
-            assert!(fit.genes.shape.iter().chain(&fit.genes.odds).all(|x| x.is_finite()), "{case}");
-            assert!(fit.capture.iter().all(|&capture| capture > 0.0 && capture <= 1.0), "{case}");
+            let genes = &fit.parameters.components[0].genes;
+            assert!(genes.shape.iter().chain(&genes.odds).all(|x| x.is_finite()), "{case}");
+            assert!(
+                fit.parameters.capture.iter().all(|&capture| capture > 0.0 && capture <= 1.0),
+                "{case}"
+            );
         }
     }
 }
@@ -179,13 +185,7 @@ fn odd_matrices_converge_to_finite_parameters() {
 fn a_stopped_fit_returns_an_error() {
     let (planted, monitor) = (Planted::new(MODELS[1], 20, 20, 1), Monitor::default());
     let capture = Capture::Learned(CapturePrior::Flat);
-    let options = FitOptions {
-        gated: false,
-        shared_odds: false,
-        capture,
-        capture_genes: None,
-        keep_empty: false,
-    };
+    let options = options(planted.model, capture);
     fit(&planted.matrix.counts(), &options, monitor.progress()).unwrap();
     assert_near(monitor.done(), 1.0, 1e-6);
     monitor.stop();
@@ -193,4 +193,49 @@ fn a_stopped_fit_returns_an_error() {
         fit(&planted.matrix.counts(), &options, monitor.progress()),
         Err(Error::Interrupted)
     );
+}
+
+/// Two planted populations with the same captures, their cells alternating.
+fn two_kinds(model: Model) -> ([Planted; 2], Matrix, Vec<f64>) {
+    let kinds = [20, 21].map(|seed| Planted::new(model, 60, 500, seed));
+    let matrix = Matrix::from_fn(60, 1000, |gene, cell| kinds[cell % 2].matrix.get(gene, cell / 2));
+    let anchors = (0..1000).map(|cell| kinds[cell % 2].log_capture[cell / 2].exp()).collect();
+    (kinds, matrix, anchors)
+}
+
+#[test]
+fn planted_components_are_recovered_from_the_data_or_from_a_few_labels() {
+    let labels: Vec<u32> =
+        (0..1000).map(|cell| if cell < 60 { cell % 2 } else { u32::MAX }).collect();
+    for model in [MODELS[0], MODELS[1], MODELS[3], Model { tailed: true, ..MODELS[1] }] {
+        let (kinds, matrix, anchors) = two_kinds(model);
+        let options = options(model, Capture::Learned(CapturePrior::Anchor(&anchors)));
+        for start in
+            [Start::Clusters { seed: 1 }, Start::Labels { labels: &labels, confidence: 3.0 }]
+        {
+            let on = |threads| {
+                on_threads(threads, || {
+                    fit_mixture(&matrix.counts(), &options, 2, start, Monitor::default().progress())
+                        .unwrap()
+                })
+            };
+            let fit = on(1);
+            assert!(fit.converged && fit == on(3), "{model:?}");
+            let first =
+                usize::from(fit.responsibilities.column(1).iter().step_by(2).sum::<f64>() > 250.0);
+            let right =
+                (0..1000).filter(|&cell| fit.responsibilities[(cell, (cell + first) % 2)] > 0.5);
+            assert!(right.count() > 970, "{model:?}");
+            for (kind, planted) in kinds.iter().enumerate() {
+                let component = &fit.parameters.components[(kind + first) % 2];
+                assert_near(component.weight, 0.5, 0.02);
+                let log_mean = |point: &Point| point[SHAPE] + point[ODDS];
+                let points = points_of(component);
+                let mut errors =
+                    points.iter().zip(&planted.points).map(|(a, b)| log_mean(a) - log_mean(b));
+                // About twice the sampling error at 500 cells; a gate trades against the mean.
+                assert!(typical(&mut errors) < if model.gated { 0.15 } else { 0.1 }, "{model:?}");
+            }
+        }
+    }
 }

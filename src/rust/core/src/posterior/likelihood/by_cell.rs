@@ -1,15 +1,18 @@
 //! The likelihood as a function of each cell's log capture, at fixed gene parameters.
 
-use ndarray::{Array1, Array2, Zip};
+use ndarray::{Array1, Array2, ArrayView2, Axis, Zip, aview1};
 use rayon::prelude::*;
 
-use super::{Chebyshev, Data, GATE, Model, ODDS, Point, SHAPE, nodes_around};
+use super::tails::Tailed;
+use super::{Chebyshev, Data, GATE, Histogram, Model, ODDS, Point, SHAPE};
 use crate::counts::products::{Weight, sum_over_genes};
+use crate::counts::{Entries, scan};
 use crate::newton::Bend;
+use crate::posterior::softplus;
 use crate::simd::{Arch, Lanes, Simd, strides};
 use crate::{Progress, Result};
 
-/// One polynomial for each cell, valid on [`ByCell::range`].
+/// One polynomial for each cell, valid on [`ByCell::range`]. The cells' weights play no part.
 pub struct ByCell {
     chebyshev: Chebyshev,
     /// Cells x degrees.
@@ -20,60 +23,185 @@ impl ByCell {
     pub fn new(
         data: &Data<'_>,
         model: Model,
+        chebyshev: &Chebyshev,
         points: &[Point],
-        log_capture: &[f64],
         progress: Progress<'_>,
     ) -> Result<Self> {
-        let chebyshev = nodes_around(log_capture, model)?;
-        let nodes = chebyshev.nodes();
-        let capture: Vec<f64> = nodes.iter().map(|z| z.exp()).collect();
+        let at_nodes = if model.tailed { tailed_values } else { linear_values };
+        let values = at_nodes(data, model, chebyshev.nodes(), points, progress)?;
+        Ok(Self { coefficients: chebyshev.coefficients(&values), chebyshev: chebyshev.clone() })
+    }
 
-        // Fitted genes x nodes: h, and the gate's term for a zero.
-        let mut lost = vec![0.0; points.len() * nodes.len()];
-        let mut gated = vec![0.0; if model.gated { lost.len() } else { 0 }];
-        lost.par_chunks_mut(nodes.len())
-            .zip(points)
-            .for_each(|(lost, point)| ln_1p_of(&capture, point[ODDS].exp(), lost));
-        gated.par_chunks_mut(nodes.len()).zip(lost.par_chunks(nodes.len())).zip(points).for_each(
-            |((gated, lost), point)| gate_terms(lost, point[SHAPE].exp(), point[GATE], gated),
-        );
-
-        // The cell as if all its counts were zero; the products then add what its counts change.
-        let mut empty_cell = Array1::<f64>::zeros(nodes.len());
-        for (lost, point) in lost.chunks(nodes.len()).zip(points) {
-            empty_cell.scaled_add(-point[SHAPE].exp(), &ndarray::aview1(lost));
+    /// The average of `components`, which share their nodes, under each cell's responsibilities.
+    pub fn blend(components: &[Self], responsibilities: ArrayView2<'_, f64>) -> Self {
+        let mut coefficients = Array2::zeros(components[0].coefficients.raw_dim());
+        for (component, shares) in components.iter().zip(responsibilities.columns()) {
+            coefficients += &(&component.coefficients * &shares.insert_axis(Axis(1)));
         }
-        gated.chunks(nodes.len()).for_each(|gated| empty_cell += &ndarray::aview1(gated));
-        let mut per_molecule = Array1::from(nodes.to_vec());
-        let mut values = Array2::zeros((log_capture.len(), nodes.len()));
-        let product = |weight, rows: &[f64]| {
-            let mut table = Array2::zeros((data.n_genes(), nodes.len()));
-            for (histogram, row) in data.histograms.iter().zip(rows.chunks(nodes.len())) {
-                table.row_mut(histogram.gene).assign(&ndarray::aview1(row));
-            }
-            sum_over_genes(data.counts, weight, &table, progress.part(0.5))
-        };
-        match lost.get(..nodes.len()) {
-            Some(lost) if model.shared_odds => per_molecule -= &ndarray::aview1(lost),
-            _ => values -= &product(Weight::Value, &lost)?,
-        }
-        if model.gated {
-            values -= &product(Weight::Presence, &gated)?;
-        }
-        values += &empty_cell;
-        Zip::from(values.rows_mut())
-            .and(&data.cell_totals)
-            .for_each(|mut row, &total| row.scaled_add(total, &per_molecule));
-        Ok(Self { coefficients: chebyshev.coefficients(&values), chebyshev })
+        Self { chebyshev: components[0].chebyshev.clone(), coefficients }
     }
 
     pub fn range(&self) -> (f64, f64) {
         self.chebyshev.range()
     }
 
-    pub fn bend(&self, cell: usize, log_capture: f64) -> Bend {
+    /// The cell's log-likelihood, less its [`constant_terms`], and the derivatives.
+    pub fn evaluate(&self, cell: usize, log_capture: f64) -> (f64, Bend) {
         let coefficients = self.coefficients.row(cell).to_slice().expect("stored row by row");
-        self.chebyshev.bend(coefficients, log_capture)
+        self.chebyshev.evaluate(coefficients, log_capture)
+    }
+
+    pub fn bend(&self, cell: usize, log_capture: f64) -> Bend {
+        self.evaluate(cell, log_capture).1
+    }
+}
+
+/// For each cell, the terms of its log-likelihood that do not depend on its capture.
+pub fn constant_terms(
+    data: &Data<'_>,
+    model: Model,
+    points: &[Point],
+    progress: Progress<'_>,
+) -> Result<Vec<f64>> {
+    let tables = data.histograms.par_iter().zip(points).map(|(histogram, point)| {
+        histogram.gamma_terms(point[SHAPE].exp(), if model.tailed { 0.0 } else { point[ODDS] })
+    });
+    let tables: Vec<Vec<f64>> = tables.collect();
+    let open_gates: f64 =
+        points.iter().filter(|_| model.gated).map(|point| -softplus(point[GATE])).sum();
+    let mut sums = vec![open_gates; data.cell_totals.len()];
+    scan::by_cell(data.counts, &mut sums, progress, |_, entries, sum| {
+        let located = entries.iter().filter_map(|(gene, count)| data.locate(gene, count));
+        sum[0] += located.map(|(place, level)| tables[place][level]).sum::<f64>();
+    })?;
+    Ok(sums)
+}
+
+/// Cells x nodes, for the negative binomial.
+fn linear_values(
+    data: &Data<'_>,
+    model: Model,
+    nodes: &[f64],
+    points: &[Point],
+    progress: Progress<'_>,
+) -> Result<Array2<f64>> {
+    let capture: Vec<f64> = nodes.iter().map(|z| z.exp()).collect();
+    // A row for each of all genes, from the point of each that takes part.
+    let tabulate = |fill: &(dyn Fn(usize, Point, &mut [f64]) + Sync)| {
+        let mut table = Array2::zeros((data.n_genes(), nodes.len()));
+        let rows = table.as_slice_mut().expect("a fresh table").par_chunks_mut(nodes.len());
+        rows.zip(&data.places).enumerate().with_min_len(256).for_each(|(gene, (row, &place))| {
+            if let Some(&point) = points.get(place as usize) {
+                fill(gene, point, row);
+            }
+        });
+        table
+    };
+    let product = |weight, table: &Array2<f64>| {
+        sum_over_genes(data.counts, weight, table, progress.part(0.5))
+    };
+
+    // The cell as if all its counts were zero; the products then add what its counts change.
+    let mut empty_cell = Array1::<f64>::zeros(nodes.len());
+    let mut per_molecule = Array1::from(nodes.to_vec());
+    let mut values = Array2::zeros((data.cell_totals.len(), nodes.len()));
+    let shapes = points.iter().map(|point| point[SHAPE].exp());
+    // h: one row, or one for each gene.
+    let lost = match points.first() {
+        Some(first) if model.shared_odds => {
+            let mut lost = vec![0.0; nodes.len()];
+            ln_1p_of(&capture, first[ODDS].exp(), &mut lost);
+            per_molecule -= &aview1(&lost);
+            empty_cell.scaled_add(-shapes.sum::<f64>(), &aview1(&lost));
+            Array1::from(lost).insert_axis(Axis(0))
+        }
+        _ => {
+            let lost = tabulate(&|_, point, row| ln_1p_of(&capture, point[ODDS].exp(), row));
+            for (gene, shape) in data.genes().zip(shapes) {
+                empty_cell.scaled_add(-shape, &lost.row(gene));
+            }
+            values -= &product(Weight::Value, &lost)?;
+            lost
+        }
+    };
+    if model.gated {
+        let gated = tabulate(&|gene, point, row| {
+            let lost = lost.row(gene % lost.nrows());
+            let lost = lost.to_slice().expect("stored row by row");
+            gate_terms(lost, point[SHAPE].exp(), point[GATE], row);
+        });
+        empty_cell += &gated.sum_axis(Axis(0));
+        values -= &product(Weight::Presence, &gated)?;
+    }
+    values += &empty_cell;
+    Zip::from(values.rows_mut())
+        .and(&data.cell_totals)
+        .for_each(|mut row, &total| row.scaled_add(total, &per_molecule));
+    Ok(values)
+}
+
+/// Cells x nodes, for heavy tails.
+fn tailed_values(
+    data: &Data<'_>,
+    model: Model,
+    nodes: &[f64],
+    points: &[Point],
+    progress: Progress<'_>,
+) -> Result<Array2<f64>> {
+    let capture: Vec<f64> = nodes.iter().map(|z| z.exp()).collect();
+    let tables = data.histograms.par_iter().zip(points);
+    let tables: Vec<Vec<f64>> =
+        tables.map(|(gene, &point)| level_terms(gene, point, model.gated, &capture)).collect();
+    let mut empty_cell = Array1::<f64>::zeros(nodes.len());
+    tables.iter().for_each(|table| empty_cell += &aview1(&table[..nodes.len()]));
+    let mut values = Array2::zeros((data.cell_totals.len(), nodes.len()));
+    let rows = values.as_slice_mut().expect("a fresh table");
+    scan::by_cell(data.counts, rows, progress, |_, entries, row| {
+        add_changes(data, entries, &tables, row);
+    })?;
+    Ok(values + empty_cell)
+}
+
+/// Levels x nodes.
+#[pulp::with_simd(level_terms = Arch::new())]
+#[inline(always)]
+fn level_terms_with<S: Simd>(
+    simd: S,
+    histogram: &Histogram,
+    point: Point,
+    gated: bool,
+    capture: &[f64],
+) -> Vec<f64> {
+    let gene = Tailed::new(simd, point, gated);
+    let mut table = vec![0.0; histogram.levels() * capture.len()];
+    for at in strides::<S>(capture.len()) {
+        gene.for_each_level(
+            histogram,
+            Lanes::load(simd, capture, at),
+            #[inline(always)]
+            |level, terms| terms.value.store(&mut table, level * capture.len() + at),
+        );
+    }
+    table
+}
+
+/// Adds how each entry's level differs from a zero.
+#[pulp::with_simd(add_changes = Arch::new())]
+#[inline(always)]
+fn add_changes_with<S: Simd>(
+    simd: S,
+    data: &Data<'_>,
+    entries: Entries<'_>,
+    tables: &[Vec<f64>],
+    sums: &mut [f64],
+) {
+    for (gene, count) in entries.iter() {
+        let Some((place, level)) = data.locate(gene, count) else { continue };
+        let (zero, seen) = (&tables[place], &tables[place][level * sums.len()..]);
+        for at in strides::<S>(sums.len()) {
+            let change = Lanes::load(simd, seen, at) - Lanes::load(simd, zero, at);
+            (Lanes::load(simd, sums, at) + change).store(sums, at);
+        }
     }
 }
 

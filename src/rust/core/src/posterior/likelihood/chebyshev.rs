@@ -7,9 +7,6 @@ use ndarray::{Array2, Zip};
 use crate::newton::Bend;
 use crate::simd::MAX_LANES;
 
-/// The error that the number of nodes is chosen for, relative to the function's size.
-const TARGET_ERROR: f64 = 1e-8;
-
 #[derive(Debug, Clone)]
 pub struct Chebyshev {
     centre: f64,
@@ -21,11 +18,12 @@ pub struct Chebyshev {
 
 impl Chebyshev {
     /// Nodes on `(low, high)` for functions whose singularities lie at least `clearance` from the
-    /// real line. Their number is a multiple of [`MAX_LANES`].
-    pub fn new((low, high): (f64, f64), clearance: f64) -> Self {
+    /// real line, enough for an `error` relative to the function's size. Their number is a multiple
+    /// of [`MAX_LANES`].
+    pub fn new((low, high): (f64, f64), clearance: f64, error: f64) -> Self {
         let (centre, half_width) = (low.midpoint(high), (high - low) / 2.0);
         // The error shrinks by e^asinh(clearance / half width) with each node (Bernstein's ellipse).
-        let needed = -TARGET_ERROR.ln() / (clearance / half_width).asinh();
+        let needed = -error.ln() / (clearance / half_width).asinh();
         let n = (needed.ceil() as usize).max(1).next_multiple_of(MAX_LANES);
         let angle = |node: usize| PI * (node as f64 + 0.5) / n as f64;
         let nodes = (0..n).map(|node| centre + half_width * angle(node).cos()).collect();
@@ -57,13 +55,13 @@ impl Chebyshev {
         polynomials.dot(&self.transform.t())
     }
 
-    /// Turns each row of values at the nodes into the coefficients that [`Self::bend`] takes.
+    /// Turns each row of values at the nodes into the coefficients that [`Self::evaluate`] takes.
     pub fn coefficients(&self, values: &Array2<f64>) -> Array2<f64> {
         values.dot(&self.transform)
     }
 
-    /// The derivatives of a polynomial at `point`, by Clenshaw's recurrence.
-    pub fn bend(&self, coefficients: &[f64], point: f64) -> Bend {
+    /// A polynomial's value and derivatives at `point`, by Clenshaw's recurrence.
+    pub fn evaluate(&self, coefficients: &[f64], point: f64) -> (f64, Bend) {
         let x = (point - self.centre) / self.half_width;
         // Each holds the recurrence's value and its first two derivatives in x.
         let (mut near, mut far) = ([0.0; 3], [0.0; 3]);
@@ -75,9 +73,10 @@ impl Chebyshev {
             ];
             (near, far) = (next, near);
         }
-        Bend {
+        let bend = Bend {
             slope: (x * near[1] + near[0] - far[1]) / self.half_width,
             curvature: -(x * near[2] + 2.0 * near[1] - far[2]) / self.half_width.powi(2),
-        }
+        };
+        (x * near[0] + (coefficients[0] - far[0]), bend)
     }
 }

@@ -1,8 +1,12 @@
 //! How often each gene has each count: all that the likelihood's gamma functions depend on.
+//!
+//! A gene's *levels* number the counts that it may have: 0, 1, 2, ... up to its largest or to
+//! [`SMALL`], and then each larger count that occurs.
 
 use std::collections::BTreeMap;
 
 use statrs::function::factorial::ln_factorial;
+use statrs::function::gamma::ln_gamma;
 
 use crate::counts::{Counts, scan};
 use crate::simd::{Lanes, MAX_LANES, Simd, strides};
@@ -10,7 +14,7 @@ use crate::{Progress, Result};
 
 /// Up to this count Γ(r + u) / Γ(r) is multiplied out. From here on Stirling's series is exact to
 /// double precision for any r.
-const SMALL: usize = 16;
+pub const SMALL: usize = 16;
 
 const STEPS: [f64; SMALL] = {
     let mut steps = [0.0; SMALL];
@@ -23,8 +27,8 @@ const STEPS: [f64; SMALL] = {
 };
 
 /// The corrections to Stirling's formula for ln Γ, digamma and trigamma, as series in 1 / x^2.
-const LN_GAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0];
-const DIGAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0];
+pub const LN_GAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0];
+pub const DIGAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0];
 const TRIGAMMA: [f64; 4] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0];
 
 #[derive(Debug, Clone)]
@@ -42,58 +46,99 @@ pub struct Histogram {
     large_cells: Vec<f64>,
 }
 
-/// The histograms of the genes that `wanted(gene, is_empty)` picks. Counts must be whole.
+/// The histograms of the genes that `wanted(gene, is_empty)` picks. Counts must be whole, and
+/// the cells' `weights` positive.
 pub fn histograms(
     counts: &dyn Counts,
+    weights: &[f64],
     wanted: impl Fn(usize, bool) -> bool,
     progress: Progress<'_>,
 ) -> Result<Vec<Histogram>> {
     #[derive(Clone, Default)]
     struct Bins {
-        small: [u32; SMALL + 1],
-        large: BTreeMap<u64, u32>,
+        small: [f64; SMALL + 1],
+        large: BTreeMap<u64, f64>,
     }
     let mut bins = vec![Bins::default(); counts.n_genes()];
-    scan::by_gene(counts, &mut bins, progress, |_, entries, first_gene, bins| {
+    scan::by_gene(counts, &mut bins, progress, |cell, entries, first_gene, bins| {
+        let weight = weights[cell];
         for (gene, value) in entries.iter() {
             let bins = &mut bins[gene - first_gene];
             match bins.small.get_mut(value as u32 as usize) {
-                Some(cells) => *cells += 1,
-                None => *bins.large.entry(value as u64).or_default() += 1,
+                Some(cells) => *cells += weight,
+                None => *bins.large.entry(value as u64).or_default() += weight,
             }
         }
     })?;
     let is_empty =
-        |bins: &Bins| bins.large.is_empty() && bins.small[1..].iter().all(|&cells| cells == 0);
+        |bins: &Bins| bins.large.is_empty() && bins.small[1..].iter().all(|&cells| cells == 0.0);
     let picked = bins.iter().enumerate().filter(|(gene, bins)| wanted(*gene, is_empty(bins)));
     Ok(picked.map(|(gene, bins)| Histogram::new(gene, &bins.small, &bins.large)).collect())
 }
 
 impl Histogram {
-    fn new(gene: usize, small: &[u32; SMALL + 1], large: &BTreeMap<u64, u32>) -> Self {
-        let (mut total, mut ln_factorials, mut cells_left) = (0.0, 0.0, 0.0);
+    fn new(gene: usize, small: &[f64; SMALL + 1], large: &BTreeMap<u64, f64>) -> Self {
+        let (mut total, mut ln_factorials) = (0.0, 0.0);
         let seen =
             (0..).zip(small).skip(1).chain(large.iter().map(|(&count, cells)| (count, cells)));
-        for (count, cells) in seen.filter(|&(_, &cells)| cells > 0) {
-            let cells = f64::from(*cells);
+        for (count, cells) in seen.filter(|&(_, &cells)| cells > 0.0) {
             total += cells * count as f64;
             ln_factorials += if count > 1 { cells * ln_factorial(count) } else { 0.0 };
-            cells_left += cells;
         }
-        let mut exceeding = Vec::with_capacity(MAX_LANES);
-        for &cells in &small[1..] {
-            if cells_left > 0.0 {
-                exceeding.push(cells_left);
+        let all_large: f64 = large.values().sum();
+        let (mut exceeding, mut above) = (Vec::with_capacity(MAX_LANES), all_large);
+        for cells in small[1..].iter().rev() {
+            above += cells;
+            if above > 0.0 {
+                exceeding.push(above);
             }
-            cells_left -= f64::from(cells);
         }
+        exceeding.reverse();
         let (mut large, mut large_cells): (Vec<f64>, Vec<f64>) =
-            large.iter().map(|(&count, &cells)| (count as f64, f64::from(cells))).unzip();
+            large.iter().map(|(&count, &cells)| (count as f64, cells)).unzip();
         if !large.is_empty() {
             large.push(SMALL as f64);
-            large_cells.push(-cells_left);
+            large_cells.push(-all_large);
         }
         Self { gene, total, ln_factorials, exceeding, large, large_cells }
+    }
+
+    /// The number of levels from 1 to [`SMALL`].
+    #[inline(always)]
+    pub fn small_levels(&self) -> usize {
+        self.exceeding.len()
+    }
+
+    /// The counts of the levels after those.
+    #[inline(always)]
+    pub fn large_counts(&self) -> &[f64] {
+        &self.large[..self.large.len().saturating_sub(1)]
+    }
+
+    pub fn levels(&self) -> usize {
+        1 + self.small_levels() + self.large_counts().len()
+    }
+
+    /// For a count that the gene has.
+    #[inline(always)]
+    pub fn level_of(&self, count: f64) -> usize {
+        match count as u32 as usize {
+            small @ ..=SMALL => small,
+            _ => SMALL + 1 + self.large_counts().partition_point(|&other| other < count),
+        }
+    }
+
+    /// For each level, ln Γ(r + u) - ln Γ(r) - ln u! + u `per_molecule`.
+    pub fn gamma_terms(&self, shape: f64, per_molecule: f64) -> Vec<f64> {
+        let mut terms = Vec::with_capacity(self.levels());
+        terms.push(0.0);
+        for (below, step) in STEPS[..self.small_levels()].iter().enumerate() {
+            terms.push(terms[below] + ((shape + step) / (step + 1.0)).ln() + per_molecule);
+        }
+        terms.extend(self.large_counts().iter().map(|count| {
+            ln_gamma(shape + count) - ln_gamma(shape) - ln_gamma(count + 1.0) + count * per_molecule
+        }));
+        terms
     }
 
     /// The sum over cells of ln Γ(r + u) - ln Γ(r), and its first two derivatives in r.

@@ -1,0 +1,163 @@
+# The posterior's uncertainty, heavy tails and mixtures.
+
+readReferenceSlice <- function() {
+  file <- file.path(Sys.getenv("LIMPID_SHARED"), "reference", "posterior", "counts.tsv")
+  counts <- as.matrix(utils::read.delim(file, row.names = 1L, check.names = FALSE))
+  methods::as(counts[seq(1L, 191L, by = 10L), 1:40] + 0, "CsparseMatrix")
+}
+
+# The seconds of one SVI step or one NUTS gradient: a fit's time less that of the Laplace fit that it starts from.
+measureStep <- function(counts, settings) {
+  work <- function(input) {
+    fit <- function(...) {
+      suppressWarnings(do.call(fitPosterior, c(list(input$counts), utils::modifyList(input$settings, list(...)))))
+    }
+    before <- system.time(fit(inference = "laplace", rank = 0L))[["elapsed"]]
+    whole <- system.time(fitted <- fit())[["elapsed"]]
+    (whole - before) / if (is.null(fitted$diagnostics$gradients)) input$settings$steps else fitted$diagnostics$gradients
+  }
+  result <- measure(list(counts = counts, settings = settings), work, function(seconds, input) seconds, repeats = 1L)
+  list(seconds = result$score, peak = result$peak)
+}
+
+compareSteps <- function(sharedP, models) {
+  reportRatios("Uncertainty: one step, against dense NumPyro", "")
+  counts <- readSet("pbmc3k", leastCells = 3L)
+  for (model in models) {
+    isQuick <- sharedP && model == "nbvcp"
+    settings <- list(model = model, sharedP = sharedP, seed = 1L)
+    jobs <- list(
+      svi = list(inference = "svi", rank = 4L, steps = if (isQuick) 1000L else 300L),
+      gradient = list(inference = "mcmc", chains = 2L, warmup = 20L, samples = 4L, acceptance = 0.5)
+    )
+    for (job in names(jobs)) {
+      peer <- measurePython("numpyro", counts, model = model, sharedP = sharedP, job = job, steps = 3L)
+      label <- paste0(c(svi = "SVI step, ", gradient = "NUTS gradient, ")[[job]], model, if (sharedP) ", shared p")
+      reportRatio(label, "pbmc3k", peer, measureStep(counts, c(settings, jobs[[job]])), if (isQuick) 2000 else 200)
+    }
+  }
+}
+
+benchUncertaintyStepShared <- function() compareSteps(TRUE, c("nbvcp", "zinbvcp"))
+
+benchUncertaintyStepOwn <- function() compareSteps(FALSE, c("nbvcp", "zinbvcp"))
+
+benchUncertaintySlice <- function() {
+  reportTable(
+    "Uncertainty: 20 genes x 40 cells, shared p, flat capture",
+    c(
+      "Model",
+      "ELBO: NumPyro, rank 0, rank 4",
+      "Least effective size: NumPyro, limpid",
+      "NUTS seconds: NumPyro, limpid"
+    )
+  )
+  counts <- readReferenceSlice()
+  for (model in c("nbvcp", "zinbvcp")) {
+    fit <- function(...) {
+      fitPosterior(counts, model, TRUE, ..., capture = "flat", keepEmpty = TRUE, seed = 1L, threads = threads)
+    }
+    svi <- measurePython("numpyro", counts, model = model, steps = 50000L, particles = 2000L)
+    bounds <- c(svi$elbo, vapply(c(0L, 4L), function(rank) fit("svi", rank = rank)$diagnostics$elbo, 0))
+    nuts <- measurePython("numpyro", counts, model = model, job = "nuts", warmup = 300L, samples = 1000L)
+    seconds <- system.time(chains <- fit("mcmc", chains = 2L, samples = 1000L))[["elapsed"]]
+    sizes <- c(nuts$effectiveSize, min(chains$diagnostics$parameters$effectiveSize))
+    reportRow(
+      model,
+      toString(figure(bounds, 4L)),
+      paste(figure(sizes), collapse = "; "),
+      toString(figure(c(nuts$seconds, seconds), 2L))
+    )
+  }
+}
+
+benchUncertaintySpread <- function() {
+  reportTable(
+    "Uncertainty: against NUTS, on 60 genes x 150 cells of pbmc3k",
+    c(
+      "Model",
+      "Inference",
+      "SDs within 15%",
+      "SD ratio of the ridge: p, capture",
+      "Error of means in SDs: median, largest"
+    )
+  )
+  counts <- readSet("pbmc3k", leastCells = 3L)[, 1001:1150]
+  depth <- Matrix::colSums(counts)
+  counts <- counts[order(-Matrix::rowSums(counts))[round(seq(1, 8000^(1 / 2), length.out = 60L)^2)], ]
+  for (model in c("nbvcp", "zinbvcp", "nbdm", "zinb")) {
+    for (sharedP in c(TRUE, FALSE)) {
+      moments <- function(...) {
+        momentsOfDraws(parameterDraws(
+          fitPosterior(counts, model, sharedP, ..., depth = depth, seed = 1L),
+          2000L,
+          seed = 1L
+        ))
+      }
+      exact <- moments("mcmc")
+      others <- list(
+        Laplace = moments("laplace"),
+        `SVI, rank 4` = moments("svi", rank = 4L),
+        `SVI, rank 0` = moments("svi")
+      )
+      for (name in names(others)) {
+        found <- others[[name]]
+        reportRow(
+          paste0(model, if (sharedP) ", shared p"),
+          name,
+          paste0(figure(100 * mean(abs(found$sd / exact$sd - 1) < 0.15)), "%"),
+          toString(figure(found$ridge / exact$ridge, 2L)),
+          toString(round(stats::quantile(abs(found$mean - exact$mean) / exact$sd, c(0.5, 1)), 2L))
+        )
+      }
+    }
+  }
+}
+
+# Means and SDs of the free parameters on their fitted scale, and the SDs of the averages of ln(odds) and ln(capture).
+momentsOfDraws <- function(draws) {
+  values <- rbind(log(draws$r), stats::qlogis(rbind(draws$p, draws$capture, draws$gate)))
+  values <- values[is.finite(values[, 1L]), ]
+  ridge <- c(stats::sd(colMeans(stats::qlogis(draws$p))), stats::sd(colMeans(log(draws$capture))))
+  list(mean = rowMeans(values), sd = apply(values, 1L, stats::sd), ridge = ridge[ridge > 0])
+}
+
+posteriorOptions <- list(
+  Default = list(),
+  Laplace = list(inference = "laplace"),
+  `SVI, rank 4` = list(inference = "svi", rank = 4L),
+  `Heavy tails` = list(tails = "bnb"),
+  `Heavy tails, by the integral` = list(tails = "bnb", tailIntegral = TRUE),
+  `8 components` = list(components = 8L),
+  `8 components, heavy tails` = list(components = 8L, tails = "bnb"),
+  `Shared p` = list(sharedP = TRUE),
+  `Shared p, heavy tails` = list(sharedP = TRUE, tails = "bnb"),
+  `Shared p, 8 components` = list(sharedP = TRUE, components = 8L)
+)
+
+benchUncertaintyGain <- function() {
+  sets <- c("pbmc3k", "paul15")
+  reportTable("Uncertainty: held-out gain of each option", c("Option", sets, "pbmc3k, 300 genes x 100 cells"))
+  counts <- lapply(sets, readSet, leastCells = 3L)
+  small <- counts[[1L]][order(-Matrix::rowSums(counts[[1L]]))[seq(1L, 3000L, by = 10L)], 1:100]
+  splits <- lapply(c(counts, small), holdOut)
+  gain <- function(split, option) gainOfFit(do.call(fitPosterior, c(list(split$train, seed = 1L), option)), split)
+  for (name in names(posteriorOptions)) {
+    reportRow(name, figure(vapply(splits, gain, 0, posteriorOptions[[name]]), 4L))
+  }
+  reportRow("MCMC", "", "", figure(gain(splits[[3L]], list(inference = "mcmc")), 4L))
+}
+
+benchUncertaintyCost <- function() {
+  reportTable("Uncertainty: what each option costs on pbmc3k", c("Option", "Fit (s)", "Dense means (s)", "Peak GB"))
+  counts <- readSet("pbmc3k", leastCells = 3L)
+  work <- function(input) {
+    fitting <- system.time(fit <- do.call(fitPosterior, c(list(input$counts, seed = 1L), input$option)))
+    rbind(fitting, system.time(denoise(input$counts, fit, output = "dense")))[, "elapsed"]
+  }
+  for (name in names(posteriorOptions)[1:7]) {
+    input <- list(counts = counts, option = posteriorOptions[[name]])
+    result <- measure(input, work, function(seconds, input) seconds, repeats = 1L)
+    reportRow(name, figure(c(result$score, result$peak / 1e9), 2L))
+  }
+}
