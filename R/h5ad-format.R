@@ -1,0 +1,230 @@
+# AnnData's elements in an open HDF5 file. HDF5 reverses R's dimensions, so genes x cells here is cells x genes there.
+
+.h5adVersions <- c(
+  anndata = "0.1.0",
+  dict = "0.1.0",
+  csr_matrix = "0.1.0",
+  dataframe = "0.2.0",
+  categorical = "0.2.0",
+  array = "0.2.0",
+  "string-array" = "0.2.0",
+  string = "0.2.0",
+  "numeric-scalar" = "0.2.0"
+)
+
+.h5adParts <- c("layers", "X", "uns", "obsm", "var", "obs")
+
+# rhdf5 reports some failures only by what it returns: FALSE, or a negative status.
+.h5Checked <- function(result) {
+  if (isFALSE(result) || (is.numeric(result) && isTRUE(result < 0))) {
+    stop("HDF5 reported a failure", call. = FALSE)
+  }
+  result
+}
+
+# Calls `use(handle)`, and closes the handle whatever happens.
+.withH5 <- function(handle, close, use) {
+  .h5Checked(handle)
+  on.exit(try(close(handle), silent = TRUE))
+  use(handle)
+  on.exit()
+  .h5Checked(close(handle))
+}
+
+# HDF5 crashes when R ends if it has ever failed to close a file, and closing writes what it has cached. So room for
+# `textBytes` of names and for its buffers is held back until a write fails, and the file is emptied before it is closed.
+.withNewH5File <- function(path, textBytes, fill) {
+  reserve <- paste0(path, ".reserve")
+  on.exit(unlink(reserve))
+  bytes <- 2^20 + min(as.double(textBytes), 2^25)
+  suppressWarnings(writeBin(raw(bytes), reserve))
+  if (!isTRUE(file.size(reserve) == floor(bytes))) {
+    stop("not even ", .bytes(bytes), " could be written", call. = FALSE)
+  }
+  .withH5(rhdf5::H5Fcreate(path), rhdf5::H5Fclose, function(file) {
+    on.exit(
+      for (name in .h5adParts) {
+        try(rhdf5::H5Ldelete(file, name), silent = TRUE)
+      }
+    )
+    withCallingHandlers(error = function(error) unlink(reserve), {
+      fill(file)
+      .h5Checked(rhdf5::H5Fflush(file))
+    })
+    on.exit()
+  })
+}
+
+.h5Type <- function(values) {
+  if (!is.character(values)) {
+    return(if (is.integer(values)) "H5T_STD_I32LE" else "H5T_IEEE_F64LE")
+  }
+  type <- rhdf5::H5Tcopy("H5T_C_S1")
+  rhdf5::H5Tset_size(type, NULL)
+  rhdf5::H5Tset_cset(type, "UTF-8")
+  type
+}
+
+# `dim` is NULL for a scalar.
+.withH5Space <- function(dim, use) {
+  space <- if (is.null(dim)) rhdf5::H5Screate("H5S_SCALAR") else rhdf5::H5Screate_simple(dim)
+  .withH5(space, rhdf5::H5Sclose, use)
+}
+
+# Unmarked text that is valid UTF-8 already is left alone, since in the C locale enc2utf8() would spell out its bytes.
+.asUtf8 <- function(text) {
+  text <- as.character(text)
+  isUnmarked <- Encoding(text) == "unknown" & validUTF8(text)
+  text[isUnmarked] <- `Encoding<-`(text[isUnmarked], "UTF-8")
+  enc2utf8(text)
+}
+
+.h5Values <- function(values) if (is.character(values)) .asUtf8(values) else values
+
+.putAttribute <- function(object, name, values, dim = NULL) {
+  .withH5Space(dim, function(space) {
+    .withH5(rhdf5::H5Acreate(object, name, .h5Type(values), space), rhdf5::H5Aclose, function(attribute) {
+      if (length(values) > 0L) .h5Checked(rhdf5::H5Awrite(attribute, .h5Values(values)))
+    })
+  })
+}
+
+.putEncoding <- function(object, encoding) {
+  if (!is.null(encoding)) {
+    .putAttribute(object, "encoding-type", encoding)
+    .putAttribute(object, "encoding-version", .h5adVersions[[encoding]])
+  }
+}
+
+.putGroup <- function(parent, name, encoding, fill) {
+  .withH5(rhdf5::H5Gcreate(parent, name), rhdf5::H5Gclose, function(group) {
+    .putEncoding(group, encoding)
+    fill(group)
+  })
+}
+
+.putDataset <- function(parent, name, encoding, type, dim, fill, layout = NULL) {
+  .withH5Space(dim, function(space) {
+    .withH5(rhdf5::H5Dcreate(parent, name, type, space, dcpl = layout), rhdf5::H5Dclose, function(dataset) {
+      .putEncoding(dataset, encoding)
+      if (prod(dim) > 0) fill(dataset, space)
+    })
+  })
+}
+
+.putValues <- function(parent, name, values, encoding, dim = length(values)) {
+  .putDataset(parent, name, encoding, .h5Type(values), dim, function(dataset, space) {
+    .h5Checked(rhdf5::H5Dwrite(dataset, .h5Values(values)))
+  })
+}
+
+# Calls `put(group, name, item)` for each of a named list.
+.putEach <- function(group, items, put) lapply(seq_along(items), function(i) put(group, names(items)[i], items[[i]]))
+
+.putDict <- function(parent, name, items, put) {
+  .putGroup(parent, name, "dict", function(group) .putEach(group, items, put))
+}
+
+# `values` is genes x cells: a dgCMatrix, or anything that DelayedArray can read by blocks.
+.putMatrix <- function(parent, name, values, compression, advance) {
+  if (is(values, "dgCMatrix")) {
+    .putGroup(parent, name, "csr_matrix", function(group) {
+      .putAttribute(group, "shape", rev(dim(values)), 2L)
+      Map(.putValues, list(group), c("data", "indices", "indptr"), list(values@x, values@i, values@p), list(NULL))
+    })
+    return(advance(1))
+  }
+  values <- DelayedArray(values)
+  byGenes <- .isReadByGenes(values)
+  grid <- if (byGenes) DelayedArray::rowAutoGrid(values) else DelayedArray::colAutoGrid(values)
+  putBlocks <- function(dataset, space) {
+    for (index in seq_along(grid)) {
+      block <- DelayedArray::read_block(values, grid[[index]], as.sparse = FALSE)
+      if (!is.double(block)) {
+        storage.mode(block) <- "double"
+      }
+      start <- DelayedArray::start(grid[[index]])
+      rhdf5::H5Sselect_hyperslab(space, start = start, count = c(1L, 1L), block = dim(block))
+      .withH5Space(dim(block), function(inMemory) .h5Checked(rhdf5::H5Dwrite(dataset, block, inMemory, space)))
+      advance(1 / length(grid))
+      rm(block)
+    }
+  }
+  .withH5(rhdf5::H5Pcreate("H5P_DATASET_CREATE"), rhdf5::H5Pclose, function(layout) {
+    if (byGenes || compression > 0L) {
+      # No two blocks share a chunk, or it would be compressed twice. At 2 MB, chunks bypass HDF5's cache.
+      block <- dim(grid[[1L]])
+      side <- pmin(block, ceiling(2^18 / rev(block)))
+      rhdf5::H5Pset_chunk(layout, if (byGenes) c(block[1L], side[2L]) else c(side[1L], block[2L]))
+    }
+    if (compression > 0L) {
+      rhdf5::H5Pset_deflate(layout, compression)
+    }
+    .putDataset(parent, name, "array", .h5Type(0), dim(values), putBlocks, layout)
+  })
+}
+
+# Smoothing over several steps computes all cells of the genes that are read.
+.isReadByGenes <- function(values) {
+  any(unlist(DelayedArray::seedApply(values, function(seed) is(seed, "LimpidSeed") && !is.null(seed@recipe$powers))))
+}
+
+# A factor or a plain numeric vector; NULL if `values` cannot be a column. rhdf5 cannot write HDF5's booleans, which
+# AnnData's nullable types need, so missing values survive only in factors and doubles.
+.asH5adColumn <- function(values) {
+  if (is(values, "Rle")) {
+    values <- S4Vectors::decode(values)
+  }
+  if (inherits(values, "POSIXlt")) {
+    values <- as.POSIXct(values)
+  }
+  if (!is.atomic(values) || NCOL(values) != 1L || is.complex(values) || is.raw(values)) {
+    NULL
+  } else if (is.factor(values)) {
+    factor(values, setdiff(levels(values), NA))
+  } else if (is.logical(values)) {
+    factor(c(values), c(FALSE, TRUE))
+  } else if (!is.numeric(values) || inherits(values, "integer64")) {
+    text <- .asUtf8(values)
+    factor(text, sort(unique(text), method = "radix"))
+  } else if (is.integer(values) && !anyNA(values)) {
+    as.integer(values)
+  } else {
+    as.double(values)
+  }
+}
+
+# `columns` are from .asH5adColumn().
+.putFrame <- function(parent, name, index, columns) {
+  .putGroup(parent, name, "dataframe", function(group) {
+    .putAttribute(group, "_index", "_index")
+    .putAttribute(group, "column-order", as.character(names(columns)), length(columns))
+    .putValues(group, "_index", index, "string-array")
+    .putEach(group, columns, .putColumn)
+  })
+}
+
+.putColumn <- function(parent, name, values) {
+  if (!is.factor(values)) {
+    return(.putValues(parent, name, values, "array"))
+  }
+  .putGroup(parent, name, "categorical", function(group) {
+    .putAttribute(group, "ordered", as.integer(is.ordered(values)))
+    .putValues(group, "codes", replace(as.integer(values) - 1L, is.na(values), -1L), "array")
+    .putValues(group, "categories", levels(values), "string-array")
+  })
+}
+
+# Text, numbers, a factor, or a named list of those.
+.putNote <- function(parent, name, value) {
+  if (is.list(value)) {
+    .putDict(parent, name, value, .putNote)
+  } else if (is.factor(value)) {
+    .putColumn(parent, name, value)
+  } else if (length(value) == 1L && is.null(dim(value))) {
+    .putValues(parent, name, value, if (is.character(value)) "string" else "numeric-scalar", NULL)
+  } else {
+    reversed <- aperm(as.array(value))
+    .putValues(parent, name, reversed, if (is.character(value)) "string-array" else "array", dim(reversed))
+  }
+}
