@@ -46,6 +46,9 @@ pub struct Neighborhoods {
     pub(super) own_samples: Vec<usize>,
     /// The counts of some cells from all densities; empty unless the samples are to be weighted.
     pub(super) pilot: Array2<f32>,
+    /// Counting noise lowers the log of a small sample's count more than a large one's. Adding this
+    /// to each count evens that out, to first order.
+    pub(super) lift: f64,
     /// The length of the walks.
     pub steps: Option<usize>,
     /// What [`shared_variance`] would give, if the search came across it.
@@ -82,6 +85,7 @@ impl Neighborhoods {
             size,
             own_samples: tested.iter().map(|&cell| cells.samples[cell]).collect(),
             pilot: Array2::zeros((0, width)),
+            lift: 0.0,
             steps: None,
             variance: None,
         })
@@ -97,7 +101,7 @@ impl Neighborhoods {
 
         let most = (cells.len() / PARTS).max(1);
         let size = (CELLS_PER_SAMPLE * cells.n_samples).min(most);
-        let steps =
+        let (steps, spreads) =
             steps_to_spread(&graph, &pick(PROBES), size.max(LEAST_SPREAD).min(most), progress)?;
 
         let pilots = pick(PILOT_CELLS);
@@ -116,7 +120,17 @@ impl Neighborhoods {
         }
         let radii = evenly(BANDWIDTH_CELLS, cells.len()).map(|cell| radii[cell]);
         let variance = Some(variance_of(radii, cells.points.ncols()));
-        Ok(Self { counts, size, own_samples: Vec::new(), pilot, steps: Some(steps), variance })
+        let lift = 0.5 * size as f64 * spreads.iter().map(|cells| cells.recip()).sum::<f64>()
+            / spreads.len() as f64;
+        Ok(Self {
+            counts,
+            size,
+            own_samples: Vec::new(),
+            pilot,
+            lift,
+            steps: Some(steps),
+            variance,
+        })
     }
 }
 
@@ -153,30 +167,33 @@ fn link(points: ArrayView2<'_, f64>, progress: Progress<'_>) -> Result<(Graph, V
     Ok((weights.graph(&edges, progress.uncounted())?, radii))
 }
 
-/// The first step at which the median probe has spread over `wanted` cells, counting a walk as one
-/// over the sum of its squared chances.
+/// The first step at which the median probe has spread over `wanted` cells, and each probe's spread
+/// then: one over the sum of its squared chances.
 fn steps_to_spread(
     graph: &Graph,
     probes: &[usize],
     wanted: usize,
     progress: Progress<'_>,
-) -> Result<usize> {
+) -> Result<(usize, Vec<f64>)> {
     let mut walks: Vec<_> =
         probes.chunks(Row::LEN).map(|starts| Walk::new(graph, starts)).collect();
-    for steps in 1..MOST_STEPS {
+    let advance = |walk: &mut Walk<'_>| {
+        walk.step();
+        let add = |sums: [f64; Row::LEN], row: &[f64; Row::LEN]| {
+            std::array::from_fn(|lane| sums[lane] + row[lane] * row[lane])
+        };
+        walk.rows.iter().fold([0.0; Row::LEN], add).map(f64::recip)
+    };
+    let mut steps = 0;
+    loop {
         progress.check()?;
-        let spread = walks.par_iter_mut().flat_map_iter(|walk| {
-            walk.step();
-            let add = |sums: [f64; Row::LEN], row: &[f64; Row::LEN]| {
-                std::array::from_fn(|lane| sums[lane] + row[lane] * row[lane])
-            };
-            walk.rows.iter().fold([0.0; Row::LEN], add).map(f64::recip)
-        });
-        if median(spread.collect::<Vec<_>>()[..probes.len()].to_vec()) >= wanted as f64 {
-            return Ok(steps);
+        steps += 1;
+        let mut spreads: Vec<f64> = walks.par_iter_mut().flat_map_iter(advance).collect();
+        spreads.truncate(probes.len());
+        if steps == MOST_STEPS || median(spreads.clone()) >= wanted as f64 {
+            return Ok((steps, spreads));
         }
     }
-    Ok(MOST_STEPS)
 }
 
 /// For each cell, the chance that its walk ends in each of the samples from `first` on.

@@ -74,7 +74,7 @@ pub fn estimate(
 ) -> Result<Vec<Estimate>> {
     let counts = &neighborhoods.counts;
     Error::unless(totals.len() == counts.ncols() && totals.len() == design.rows.len(), "totals")?;
-    let solver = || Solver::new(design, totals, neighborhoods.size);
+    let solver = || Solver::new(design, totals, neighborhoods);
     let dispersion = choose_dispersion(neighborhoods.pilot.view(), solver, progress)?;
 
     let mut estimates = vec![Estimate::default(); counts.nrows()];
@@ -116,6 +116,7 @@ struct Solver<'a> {
     design: &'a Design,
     totals: &'a [f64],
     size: f64,
+    lift: f64,
     expected: Array1<f64>,
     enrichments: Array1<f64>,
     /// The variance that counting adds to each enrichment.
@@ -126,12 +127,13 @@ struct Solver<'a> {
 }
 
 impl<'a> Solver<'a> {
-    fn new(design: &'a Design, totals: &'a [f64], size: usize) -> Self {
+    fn new(design: &'a Design, totals: &'a [f64], neighborhoods: &Neighborhoods) -> Self {
         let ones = Array1::ones(totals.len());
         Self {
             design,
             totals,
-            size: size as f64,
+            size: neighborhoods.size as f64,
+            lift: neighborhoods.lift,
             expected: ones.clone(),
             enrichments: ones.clone(),
             noise: ones.clone(),
@@ -145,7 +147,7 @@ impl<'a> Solver<'a> {
         for (sample, total) in self.totals.iter().enumerate() {
             let others = total - f64::from(own == Some(sample));
             self.expected[sample] = self.size * others / pooled + PSEUDOCOUNT;
-            let count = f64::from(counts[sample]) + PSEUDOCOUNT;
+            let count = f64::from(counts[sample]) + self.lift + PSEUDOCOUNT;
             self.enrichments[sample] = (count / self.expected[sample]).ln();
         }
     }
