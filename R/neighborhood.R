@@ -32,8 +32,8 @@
     .refuse(argument, "the name of an embedding, or a numeric matrix", dimred)
   }
   points <- points[.rowsForCells(points, input, argument), , drop = FALSE]
-  bad <- which(rowSums(!is.finite(points) | abs(points) > 1e15) > 0)
-  if (length(bad) > 0L) {
+  if (!isTRUE(max(points, -min(points)) <= 1e15)) {
+    bad <- which(rowSums(!is.finite(points) | abs(points) > 1e15) > 0)
     .stop(
       "`",
       argument,

@@ -2,6 +2,7 @@
 
 mod exact;
 mod hnsw;
+mod pruned;
 #[cfg(test)]
 mod tests;
 
@@ -88,7 +89,7 @@ pub fn find_neighbors<T: Copy + Into<f64>>(
         Search::Exact => {
             let cells: Vec<usize> = (0..points.len()).collect();
             let keep = |nearest: &[Neighbor], row: &mut [Neighbor]| row.copy_from_slice(nearest);
-            exact::search(&points, &cells, per_cell, &mut all, keep, progress)?;
+            search_exactly(&points, &cells, per_cell, &mut all, keep, progress)?;
         }
         Search::Hnsw => hnsw::search(&points, &mut all, progress)?,
     }
@@ -110,7 +111,22 @@ pub fn summarize_neighbors<T: Clone + Default + Send>(
     Error::unless(width > 0 && !cells.is_empty() && cells.iter().all(is_cell), "cells")?;
     let points = Points::new(embedding, Metric::Euclidean);
     let mut rows = vec![T::default(); cells.len() * width];
-    exact::search(&points, cells, per_cell, &mut rows, summarize, progress).map(|()| rows)
+    search_exactly(&points, cells, per_cell, &mut rows, summarize, progress).map(|()| rows)
+}
+
+/// Both routes find the same lists.
+fn search_exactly<T: Send>(
+    points: &Points,
+    wanted: &[usize],
+    per_cell: usize,
+    rows: &mut [T],
+    keep: impl Fn(&[Neighbor], &mut [T]) + Sync,
+    progress: Progress<'_>,
+) -> Result<()> {
+    // By measurement: boxes rule out little in many dimensions, or when lists are a large part of all.
+    let prunes = !points.manhattan && points.dimensions <= 50 && points.len() >= 150 * per_cell;
+    let search = if prunes { pruned::search } else { exact::search };
+    search(points, wanted, per_cell, rows, keep, progress)
 }
 
 fn check_size<T>(embedding: ArrayView2<'_, T>, per_cell: usize) -> Result<()> {
