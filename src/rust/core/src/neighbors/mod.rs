@@ -65,7 +65,8 @@ impl Neighbors {
     /// Only the first `per_cell` of each list.
     pub fn nearest(&self, per_cell: usize) -> Result<Self> {
         Error::unless((1..=self.per_cell).contains(&per_cell), "k")?;
-        let all = self.all.chunks(self.per_cell).flat_map(|list| &list[..per_cell]).copied().collect();
+        let all =
+            self.all.chunks(self.per_cell).flat_map(|list| &list[..per_cell]).copied().collect();
         Ok(Self { per_cell, all })
     }
 
@@ -154,13 +155,17 @@ impl Points {
             }
             point
         };
-        let points = || embedding.rows().into_iter().map(prepare);
         let (n_cells, dimensions) = embedding.dim();
-        let centre = points().fold(Array1::<f64>::zeros(dimensions), |sum, point| sum + point)
-            / n_cells as f64;
+        // Medians of some cells: one very far cell would drag a mean, and all precision with it.
+        let some: Vec<_> =
+            embedding.outer_iter().step_by(n_cells.div_ceil(255)).map(prepare).collect();
+        let centre = Array1::from_shape_fn(dimensions, |axis| {
+            let mut values: Vec<f64> = some.iter().map(|point| point[axis]).collect();
+            *values.select_nth_unstable_by(some.len() / 2, f64::total_cmp).1
+        });
         let width = dimensions.next_multiple_of(GROUP);
         let mut values = vec![0.0; n_cells * width];
-        for (padded, point) in values.chunks_mut(width).zip(points()) {
+        for (padded, point) in values.chunks_mut(width).zip(embedding.outer_iter().map(prepare)) {
             padded.iter_mut().zip(point - &centre).for_each(|(value, x)| *value = x as f32);
         }
         Self { values, dimensions, manhattan: metric == Metric::Manhattan }
