@@ -21,6 +21,7 @@
     checkTarget = .checkExperimentTarget,
     write = .writeExperiment,
     contents = .experimentContents,
+    mapMatrices = .mapExperimentMatrices,
     getState = function(x, key) {
       # cbind() leaves one entry for each of its inputs.
       metadata <- S4Vectors::metadata(x)

@@ -16,6 +16,7 @@
     checkTarget = .checkSeuratTarget,
     write = .writeSeurat,
     contents = .seuratContents,
+    mapMatrices = .mapSeuratMatrices,
     getState = function(x, key) as.list(SeuratObject::Misc(x)[[key]]),
     setState = function(x, key, value) {
       .muffling("^Overwriting miscell", SeuratObject::Misc(x, key) <- value)
@@ -160,7 +161,11 @@
     return(parts[[1L]])
   }
   genes <- as.character(genes[genes %in% unlist(lapply(parts, `[[`, "genes"))])
-  counts <- .bindColumns(lapply(parts, function(part) {
+  matrices <- lapply(parts, `[[`, "counts")
+  canStayOnDisk <- all(vapply(matrices, .isOnDisk, NA)) &&
+    length(unique(lapply(matrices, is, "DelayedArray"))) == 1L &&
+    all(vapply(parts, function(part) identical(part$genes, genes), NA))
+  counts <- if (canStayOnDisk) Reduce(DelayedArray::cbind, matrices) else .bindColumns(lapply(parts, function(part) {
     counts <- .asSparse(part$counts)
     .checkSlots(counts)
     if (identical(part$genes, genes)) {

@@ -13,6 +13,7 @@
 #   checkTarget  fails if the result could not be written
 #   write        adds the result
 #   contents     all matrices, columns and notes, for export; see adapter-contents.R
+#   mapMatrices  replaces each matrix; see adapter-matrices.R
 #   getState and setState keep limpid's own named lists in the object
 #
 # Containers, but not matrices, also hold annotations: embeddings and cell columns. `input` is from .readInput() or
@@ -89,6 +90,7 @@
     checkTarget = function(x, input, name, rows) NULL,
     write = function(x, input, name, values, ...) values,
     contents = .matrixContents,
+    mapMatrices = function(x, change) change(x, "values"),
     getState = function(x, key) list(),
     setState = function(x, key, value) x
   )

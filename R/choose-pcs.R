@@ -46,8 +46,8 @@ choosePCs <- function(
   }
 
   perCount <- .depthOf(input) / pmax(input$cellTotals, 1)
-  halves <- lapply(.splitCounts(input$counts, 0.5, session), function(half) {
-    .rewrite(half, "freemanTukey", session, factors = .depthFactors(Matrix::colSums(half) * perCount))
+  halves <- lapply(.splitCounts(input, 0.5, session), function(half) {
+    .rewrite(half, "freemanTukey", session, factors = .depthFactors(.survey(half, session)$cellTotals * perCount))
   })
   losses <- .native(
     native_cross_validate,

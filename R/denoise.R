@@ -32,8 +32,10 @@
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models.
 #' @param scale One of the scales below. By default `"log"` for means, and `"molecules"` otherwise.
 #' @param genes The genes to return; all by default. This never changes a value.
-#' @param output `"dense"`, `"lazy"` (see [limpid-lazy]), or `"auto"`: dense up to 500 MB, and lazy above. Seurat 4
-#'   cannot hold a lazy assay, so there `"auto"` is dense. Dense output is refused above `getOption("limpid.maxDense")`.
+#' @param output `"dense"`, `"lazy"` (see [limpid-lazy]), `"hdf5"` (written to `path`), or `"auto"`: dense up to 500 MB,
+#'   and lazy above. Seurat 4 holds only dense assays, so there `"auto"` is dense. Dense output is refused above
+#'   `getOption("limpid.maxDense")`.
+#' @param path For `output = "hdf5"`, a new file. The result reads from it, so keep it where it is.
 #' @param name The name of the new assay and, if given, of the stored fit. It may replace an earlier result, but
 #'   nothing else. For input that is not the RNA, the default is `"<assay>.denoised"`.
 #' @param ... Passed to the function that fits `method`.
@@ -64,13 +66,16 @@ denoise <- function(
   depth = NULL,
   block = NULL,
   from = NULL,
+  path = NULL,
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
-  session <- .session(threads, verbose, seed)
+  session <- .session(threads, verbose, seed, BPPARAM)
   isNamed <- .checkString(name) != "denoised"
+  path <- .checkOutputPath(output, path)
   chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
   denoiser <- .denoisers()[[chosen$method]]
   request <- .checkRequest(summary, scale, denoiser$summaries, denoiser$scales(chosen$settings))
@@ -82,7 +87,7 @@ denoise <- function(
   input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
   adapter <- .adapterFor(x)
   rows <- .resolveGenes(genes, input, "genes")
-  output <- .chooseOutput(output, c(length(rows), input$dim[2L]), adapter$holdsLazy())
+  output <- .chooseOutput(if (is.null(path)) output else "lazy", c(length(rows), input$dim[2L]), adapter$holdsLazy())
   if (!isNamed) {
     name <- paste0(input$prefix, name)
   }
@@ -101,6 +106,9 @@ denoise <- function(
   recipe <- do.call(denoiser$recipe, c(list(fit, input, rows, request, session), chosen$applied))
   recipe <- c(list(method = chosen$method), recipe, logScale)
   values <- .realize(recipe, input, rows, output, session)
+  if (!is.null(path)) {
+    values <- .writeHdf5(stats::setNames(list(values), name), path, session)[[1L]]
+  }
 
   fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, chosen$method)
   record <- c(

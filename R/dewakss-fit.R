@@ -12,6 +12,7 @@
 #' @section The race:
 #' By default all settings are scored on the same 128 random cells. Those that are worse than the leader by three paired
 #' standard errors are dropped, and the sample doubles, until the winner has been scored on every cell.
+#' With over 50,000 cells it ends on a sample, at one step; see [limpid-large].
 #'
 #' Without `steps`, the grid is searched at one step, and the winner then takes steps until its MSE rises, up to
 #' 50. If its `k` is
@@ -44,8 +45,8 @@
 #' @param exhaustive Score every setting on every cell.
 #' @param metric `"euclidean"`, `"manhattan"`, or `"cosine"` or `"correlation"`: the Euclidean distance between points
 #'   scaled to unit length, for the latter after centring.
-#' @param search `"exact"`, or `"hnsw"` for an approximate search. `"auto"` is exact, which is far faster where it was
-#'   measured. All are repeatable.
+#' @param search `"exact"`, or `"hnsw"` for an approximate search. `"auto"` is exact up to 50,000 cells, and above
+#'   that finds 98% of the neighbours or more; see [limpid-large]. All are repeatable.
 #' @param graph A graph to use in place of the search, or the name of one in `x` (a `colPair`, or a Seurat graph or
 #'   `Neighbor`). A cells x cells matrix is taken as affinities, each cell's in its row, and only `steps` is searched. A
 #'   list of the cells x neighbours matrices `index` and `distance` replaces only the PCA and the neighbour search.
@@ -81,7 +82,8 @@ fitDewakss <- function(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   .runFit("dewakss", environment())
 }

@@ -83,7 +83,7 @@
   table <- data.frame(
     plan$grid[scores$setting, ],
     scores[c("steps", "mse", "se", "cells")],
-    sampled = scores$cells < max(scores$cells),
+    sampled = scores$cells < length(fit$cellErrors),
     best = seq_along(scores$mse) == fit$best
   )
   table[order(table$pcs, table$k, table$mode, table$decay, table$steps), ]

@@ -2,8 +2,8 @@
 #'
 #' Methods for the result of [fitDewakss()].
 #'
-#' The fit also holds `cellErrors`, each cell's mean squared error under the best setting, and `variances`, those of
-#' the PCs (by block, if there are blocks).
+#' The fit also holds `cellErrors`, each cell's mean squared error under the best setting (`NaN` if it was not
+#' scored), and `variances`, those of the PCs (by block, if there are blocks).
 #'
 #' @param object,x A fit. `getGraph()` also takes a container that holds one.
 #' @param from The name of the fit in a container; see [getFit()].

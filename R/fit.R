@@ -3,7 +3,7 @@
 # Raise it when the layout of a fit or of a lazy assay changes, and migrate the old one on reading.
 .formatVersion <- 1L
 
-.sharedArguments <- c("x", "assay", "layer", "depth", "block", "assumeCounts", "seed", "threads", "verbose")
+.sharedArguments <- c("x", "assay", "layer", "depth", "block", "assumeCounts", "seed", "threads", "verbose", "BPPARAM")
 
 # The arguments that are particular to a fit*() function, with their defaults.
 .defaultSettings <- function(export) {
@@ -14,7 +14,7 @@
 # The body of every fit*() function; `arguments` is that function's frame.
 .runFit <- function(method, arguments) {
   denoiser <- .denoisers()[[method]]
-  session <- .session(arguments$threads, arguments$verbose, arguments$seed)
+  session <- .session(arguments$threads, arguments$verbose, arguments$seed, arguments$BPPARAM)
   settings <- mget(names(.defaultSettings(denoiser$export)), arguments)
   input <- .readInput(
     arguments$x,

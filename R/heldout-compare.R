@@ -117,7 +117,7 @@ compareDenoisers <- function(
     vapply(scores, function(score) score[[field]] %||% rep(NA_real_, length(split$cells)), split$expected)
   }
   losses <- byCell("loss")
-  perMolecule <- 1000 / sum(split$test@x)
+  perMolecule <- 1000 / sum(split$heldOut)
   errorOfSum <- function(terms) perMolecule * sqrt(nrow(terms)) * apply(terms, 2L, stats::sd)
   gains <- losses[, "gene means"] - losses
   data.frame(

@@ -7,7 +7,7 @@
     session,
     "Scoring",
     ...,
-    heldOut = if (is.null(cells)) split$test else split$test[, cells, drop = FALSE],
+    heldOut = if (is.null(cells)) split$test else .gather(split$test, session, cells = cells),
     expected = if (is.null(cells)) split$expected else split$expected[cells]
   )
   if (!all(is.finite(scores$loss))) {
@@ -53,7 +53,7 @@
   perCell <- names(Filter(
     function(value) is.list(value) || NROW(value) == fit$data$dim[2L],
     c(
-      settings[intersect(names(settings), c("dimred", "graph", "capture", "batch", "components"))],
+      settings[intersect(names(settings), c("dimred", "graph", "capture", "batch", "components", "validation"))],
       fit$settings["depth"]
     )
   ))
@@ -87,7 +87,8 @@
 }
 
 .scoreFunction <- function(denoiser, split, session) {
-  train <- Matrix::drop0(split$input$counts)
+  train <- .gather(split$input$counts, session)
+  train@Dimnames <- list(split$input$genes, split$input$cells)
   values <- denoiser(train)
   if (is.data.frame(values)) {
     values <- as.matrix(values)

@@ -17,9 +17,10 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
   session <- .session(threads, verbose, seed)
   prop <- .checkNumber(prop, 0.01, 0.99)
   input <- .readMolecules(x, session, assay, layer)
-  lapply(.splitCounts(input$counts, prop, session), function(part) {
+  lapply(.splitCounts(input, prop, session), function(part) {
+    part <- .gather(part, session)
     part@Dimnames <- list(input$genes, input$cells)
-    Matrix::drop0(part)
+    part
   })
 }
 
@@ -34,35 +35,43 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
   input
 }
 
-# Both parts keep the pattern of the counts.
-.splitCounts <- function(counts, share, session) {
-  train <- .rewrite(counts, "thin", session, share = share, seed = session$seed())
-  test <- train
-  test@x <- floor(counts@x - train@x + 0.5)
+# list(train, test), which may have stored zeros.
+.splitCounts <- function(input, share, session) {
+  molecules <- round(sum(input$cellTotals))
+  thin <- function(part, cells) {
+    .rewritePart(part, cells, "thin", session, share = share, seed = session$seed(), molecules = molecules)
+  }
+  train <- .mapCells(input$counts, session, thin)
+  test <- .mapCells(input$counts, session, function(part, cells) {
+    kept <- if (is(input$counts, "LimpidStore")) thin(part, cells) else train
+    kept@x <- floor(part@x - kept@x + 0.5)
+    kept
+  })
   list(train = train, test = test)
 }
 
 # The training input and the held-out counts, for the genes and cells that are scored: list(input, test, rows, cells,
-# expected). `expected` is each cell's expected number of held-out molecules.
+# heldOut, expected), the last two being each cell's number of held-out molecules, and its expectation.
 .holdOut <- function(whole, prop, session) {
-  parts <- .splitCounts(whole$counts, prop, session)
-  parts$test <- Matrix::drop0(parts$test)
-  seenIn <- tabulate((whole$counts@i + 1L) * (whole$counts@x > 0.5), whole$dim[1L])
-  rows <- which(seenIn >= 10L & Matrix::rowSums(parts$train) > 0)
-  totalsOver <- function(counts) as.vector(Matrix::crossprod(counts, as.double(tabulate(rows, whole$dim[1L]))))
-  cells <- which(totalsOver(parts$train) > 0)
-  if (length(rows) < 2L || length(cells) < 10L || sum(totalsOver(parts$test)[cells]) == 0) {
+  parts <- .splitCounts(whole, prop, session)
+  seenIn <- .overCells(whole$counts, session, function(part) tabulate((part@i + 1L) * (part@x > 0.5), nrow(part)))
+  rows <- which(Reduce(`+`, seenIn) >= 10L & .survey(parts$train, session)$geneTotals > 0)
+  totals <- lapply(parts, .totalsOver, rows, session)
+  cells <- which(totals$train > 0)
+  if (length(rows) < 2L || length(cells) < 10L || sum(totals$test[cells]) == 0) {
     .stop(
       "`x` is too small to judge on: it takes 2 genes that are seen in 10 cells, and some molecules to hold out. ",
       "Use more cells, or a lower `prop`."
     )
   }
-  if (length(rows) < whole$dim[1L] || length(cells) < whole$dim[2L]) {
-    parts <- lapply(parts, function(part) part[rows, cells, drop = FALSE])
-  }
-  parts$train@Dimnames <- list(whole$genes[rows], whole$cells[cells])
-  input <- .readInput(parts$train, session, block = unname(whole$block[cells]))
+  parts <- lapply(parts, .mapCells, session, function(part, cells) part, rows, cells)
+  input <- list2env(c(
+    .survey(parts$train, session)[c("checksum", "cellTotals", "geneTotals")],
+    list(counts = parts$train, dim = dim(parts$train), genes = whole$genes[rows], cells = whole$cells[cells], isWhole = TRUE)
+  ))
+  input$block <- if (!is.null(whole$block)) droplevels(whole$block[cells])
   list(
+    heldOut = totals$test[cells],
     whole = whole,
     input = input,
     test = parts$test,
@@ -77,6 +86,6 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
 .trainingDepth <- function(depth, split) {
   if (!is.null(depth)) {
     trained <- split$input$cellTotals
-    trained + split$prop * pmax(depth[split$cells] - trained - Matrix::colSums(split$test), 0)
+    trained + split$prop * pmax(depth[split$cells] - trained - split$heldOut, 0)
   }
 }

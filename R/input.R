@@ -15,7 +15,8 @@
 ) {
   .checkFlag(assumeCounts)
   input <- .readMatrix(x, assay, layer, session)
-  input$counts <- .asSparse(input$counts)
+  input$asGiven <- if (.isOnDisk(input$counts)) input$counts
+  input$counts <- .asCounts(input$counts, session)
   input$dim <- input$counts@Dim
   .checkShape(input, leastCells = if (is.null(fit)) 2L else 1L)
   if (!is.null(block)) {
@@ -29,7 +30,7 @@
   survey <- .survey(input$counts, session)
   .checkSurvey(survey, input, isCounts = reads != "values")
   if (reads != "values" && !assumeCounts) {
-    .refuseTransformed(input$counts, survey)
+    .refuseTransformed(input$counts, survey, session)
   }
   input$isWhole <- survey$fractional$count == 0
   if (reads == "whole" && survey$fractional$count + survey$nearlyWhole$count > 0) {
@@ -68,22 +69,29 @@
     )
     input$roundingSeed <- fit$data$roundingSeed %||% session$seed()
   }
+  input$isRounded <- TRUE
   input$counts <- .rewrite(input$counts, "round", session, seed = input$roundingSeed %||% 0L)
 }
 
 # New values on the same pattern, by one of the core's rules.
 .rewrite <- function(counts, rule, session, ...) {
-  counts@x <- .native(
+  .mapCells(counts, session, function(part, cells) .rewritePart(part, cells, rule, session, ...))
+}
+
+# `cells` are the part's positions in the whole, a run.
+.rewritePart <- function(part, cells, rule, session, ...) {
+  part@x <- .native(
     native_rewrite,
     session,
     "Preparing the counts",
-    counts = counts,
-    stored = length(counts@x),
+    counts = part,
+    cellsBefore = cells[1L] - 1L,
+    stored = length(part@x),
     rule = rule,
     ...
   )
-  counts@factors <- list()
-  counts
+  part@factors <- list()
+  part
 }
 
 `%||%` <- function(value, otherwise) if (is.null(value)) otherwise else value
@@ -142,11 +150,12 @@
   }
 }
 
-.refuseTransformed <- function(counts, survey) {
+.refuseTransformed <- function(counts, survey, session) {
   if (survey$fractional$count <= survey$nonZeros / 2) {
     return(invisible())
   }
-  kind <- .transformOf(counts) %||% if (survey$largest < 20) "probably log-transformed (all are below 20)"
+  sample <- .gather(counts, session, cells = unique(round(seq(1, ncol(counts), length.out = 200L))))
+  kind <- .transformOf(sample) %||% if (survey$largest < 20) "probably log-transformed (all are below 20)"
   if (!is.null(kind)) {
     .stop(
       "The values of `x` are not counts: they look ",
@@ -160,8 +169,7 @@
 # A cell's smallest values were 1, 2, 3, ... before it was normalised. Whichever inverse brings back whole multiples of
 # the smallest, in nearly all cells, names the transform.
 .transformOf <- function(counts) {
-  cells <- unique(round(seq(1, ncol(counts), length.out = 200L)))
-  smallest <- lapply(cells, function(cell) {
+  smallest <- lapply(seq_len(ncol(counts)), function(cell) {
     values <- counts@x[seq.int(counts@p[cell] + 1, length.out = counts@p[cell + 1] - counts@p[cell])]
     utils::head(sort(unique(values[values > 0])), 5L)
   })
@@ -216,7 +224,12 @@
   if (is.null(rows) || length(rows) == input$dim[1L]) {
     return(input$cellTotals)
   }
-  as.vector(Matrix::crossprod(input$counts, as.double(tabulate(rows, input$dim[1L]))))
+  .totalsOver(input$counts, rows)
+}
+
+.totalsOver <- function(counts, rows, session = .session(verbose = FALSE)) {
+  weights <- as.double(tabulate(rows, nrow(counts)))
+  unlist(.overCells(counts, session, function(part) as.vector(Matrix::crossprod(part, weights))))
 }
 
 # The cells of each block; one unnamed block if there are none.

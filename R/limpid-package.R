@@ -15,7 +15,8 @@ utils::globalVariables(".data")
 #'
 #' @section Input:
 #' Genes are rows and cells are columns. A `dgCMatrix` is read in place; any other matrix, a numeric data frame or a
-#' table is first converted to one. Counts must be finite, from 0 to 2^32, with at most 2^31 - 1 non-zeros.
+#' table is first converted to one. For input on disk see [limpid-large]. Counts must be finite, from 0 to
+#' 2^32.
 #'
 #' Where a method needs whole counts, fractional ones (from ambient correction, say) are rounded up or down at random,
 #' with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that
@@ -25,6 +26,7 @@ utils::globalVariables(".data")
 #' @section Options:
 #' * `limpid.threads`: the default of `threads`, and the threads that read a lazy assay.
 #' * `limpid.maxDense`: the largest dense result, in bytes; 4e9 by default.
+#' * `limpid.maxSparse`, `limpid.scratch` and `limpid.exactCells`: see [limpid-large].
 #'
 #' @param x Raw UMI counts: a matrix (dense or sparse), a `SingleCellExperiment` or a `Seurat` object.
 #' @param assay The assay to read. For a `SingleCellExperiment` the default is `"counts"`, and the name of an
@@ -43,5 +45,6 @@ utils::globalVariables(".data")
 #'   under package checks, and one inside a parallel worker.
 #' @param verbose `TRUE` shows notes and progress bars, and `FALSE` neither. By default notes are shown, bars only in
 #'   an interactive session, and nothing while knitting.
+#' @param BPPARAM A BiocParallel back end, for the work that splits cleanly; see [limpid-large].
 #' @name limpid-arguments
 NULL

@@ -15,7 +15,6 @@
 #' * Means of neighbouring cells share noise, which shows as some correlation between genes. Use [drawCounts()] for
 #'   correlation and network work, and the **raw counts for tests between groups**.
 #' * Without `block` or `dimred`, batch effects are kept as though they were biology.
-#' * The neighbour search takes time that grows with the square of the number of cells.
 #'
 #' @inheritParams limpid-arguments
 #' @param folds The number of gene folds, up to 20. One is faster and nearly as accurate, but invents more correlation
@@ -50,7 +49,8 @@ fitLocal <- function(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   .runFit("local", environment())
 }
@@ -127,13 +127,13 @@ fitLocal <- function(
   checked
 }
 
-# The sizes that suit a block. A regression needs several cells for each term, and the widest graph must differ from
+# The sizes that suit a block. A regression needs many cells for each term, and the widest graph must differ from
 # the gene's mean.
 .planLocal <- function(nCells, settings, input) {
   wanted <- list(pcs = min(settings$pcs, ncol(settings$dimred)), others = c(19L, 99L))
   available <- if (is.null(settings$dimred)) length(settings$subsetRow %||% input$geneTotals)
   plan <- list(
-    pcs = as.integer(max(min(wanted$pcs, nCells %/% 4L, available), 1L)),
+    pcs = as.integer(max(min(wanted$pcs, nCells %/% 10L, available), 1L)),
     others = as.integer(pmax(pmin(wanted$others, nCells %/% c(8L, 2L)), 1L))
   )
   c(plan, isShrunk = any(unlist(plan) < unlist(wanted)))

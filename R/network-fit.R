@@ -92,7 +92,7 @@
   # A shallow cell may show none of those, and then brings its own best gene.
   empty <- which(.cellTotalsOver(input, chosen) == 0)
   if (length(empty) > 0L) {
-    seen <- Matrix::mat2triplet(Matrix::drop0(input$counts[ranked, empty, drop = FALSE]))
+    seen <- Matrix::mat2triplet(.gatherGenes(input$counts, session, ranked, empty))
     chosen <- union(chosen, ranked[tapply(seen$i, seen$j, min)])
   }
   sort(chosen)

@@ -16,9 +16,15 @@
   )
 }
 
-.memoryLimit <- function() {
-  limit <- getOption("limpid.maxDense", 4e9)
-  if (identical(limit, Inf)) limit else .checkNumber(limit, 0, 2^53, "options(limpid.maxDense)")
+.memoryLimit <- function() .sizeOption("limpid.maxDense", 4e9)
+
+# The file for output = "hdf5", and otherwise NULL.
+.checkOutputPath <- function(output, path) {
+  isHdf5 <- .checkChoice(output, c("auto", "dense", "lazy", "hdf5")) == "hdf5"
+  if (isHdf5 == is.null(path)) {
+    .stop("`output = \"hdf5\"` and `path` go together, since a temporary file would not outlive R. Give both or neither.")
+  }
+  if (isHdf5) .checkNewFile(path)
 }
 
 # Settles on "dense" or "lazy", and refuses what cannot be held, before any long work.
@@ -50,8 +56,15 @@
   output
 }
 
+.tileOnWorker <- function(cells, recipe, counts, rows, session) .tile(recipe, .reopen(counts, session), rows, cells, session)
+
 .realize <- function(recipe, input, rows, output, session) {
   dimnames <- if (!is.null(input$genes) || !is.null(input$cells)) list(input$genes[rows], input$cells)
+  if (output == "dense" && .countWorkers(session) > 1L) {
+    calls <- lapply(parallel::splitIndices(input$dim[2L], min(.countWorkers(session), input$dim[2L])), as.integer)
+    parts <- .onWorkers(session, calls, .tileOnWorker, recipe, .portable(input), rows)
+    return(`dimnames<-`(do.call(cbind, parts), dimnames))
+  }
   if (output == "dense") {
     return(.tile(recipe, input$counts, rows, seq_len(input$dim[2L]), session, dimnames))
   }
@@ -59,7 +72,7 @@
     "LimpidSeed",
     formatVersion = .formatVersion,
     recipe = recipe,
-    counts = input$counts,
+    counts = .portable(input),
     rows = rows,
     labels = dimnames
   ))
@@ -73,7 +86,8 @@
 #' * Subsetting, `rowMeans()`, `%*%`, scater's and scran's functions and Seurat 5's plots work on it, and plots read
 #'   only their genes. For functions that need a plain matrix, such as `cor()`, use `as.matrix(values[genes, ])`.
 #' * It survives [saveRDS()], but the file then holds the counts twice, and **a subset still carries the counts of all
-#'   cells**. Reading the file needs limpid. Before sharing a subset, replace the assay with `as.matrix()` of it.
+#'   cells**. Reading the file needs limpid. Before sharing, use [materialize()].
+#' * Over large input on disk it holds only the name of that file; see [limpid-large].
 #' * Reads use `getOption("limpid.threads")`, or else all cores.
 #'
 #' @param x The seed behind a lazy result.
@@ -117,5 +131,6 @@ setMethod("extract_array", "LimpidSeed", function(x, index) {
   if (8 * length(genes) * length(cells) > 5e7) {
     gc(full = FALSE)
   }
-  .tile(x@recipe, x@counts, genes, cells, .session(verbose = FALSE))
+  session <- .session(verbose = FALSE)
+  .tile(x@recipe, .reopen(x@counts, session), genes, cells, session)
 })

@@ -92,7 +92,7 @@ simulate.limpidPosterior <- function(
   table <- data.frame(
     gene = factor(names, names),
     bin = rep(seq_along(edges), each = length(rows)),
-    observed = cellsByBin(as.matrix(input$counts[rows, , drop = FALSE])),
+    observed = cellsByBin(as.matrix(.gatherGenes(input$counts, session, rows))),
     lower = band[1L, ],
     median = band[2L, ],
     upper = band[3L, ]

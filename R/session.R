@@ -1,6 +1,6 @@
 # How a call runs: its threads, its seed, its messages, and the one door to Rust.
 
-.session <- function(threads = NULL, verbose = NULL, seed = NULL) {
+.session <- function(threads = NULL, verbose = NULL, seed = NULL, workers = NULL) {
   if (!is.null(verbose)) {
     .checkFlag(verbose)
   }
@@ -10,6 +10,8 @@
   notes <- if (is.null(verbose)) !isTRUE(getOption("knitr.in.progress")) else verbose
   list(
     threads = if (is.null(threads)) .defaultThreads() else .checkWhole(threads, 1L, 1024L),
+    workers = .checkWorkers(workers),
+    workerThreads = threads %||% 1L,
     notes = notes,
     bars = isTRUE(verbose) || (notes && interactive()),
     # Drawn on first use, so that a call without randomness leaves R's generator alone.
@@ -73,12 +75,27 @@
   show <- .progressBar(session, task, environment())
   shares <- lengths(cellsByBlock) / sum(lengths(cellsByBlock))
   blocks <- which(shares > 0)
+  if (!is.null(session$workers) && length(blocks) > 1L) {
+    # A worker is sent only its own cells, or else the way to read them.
+    onDisk <- if (is(input$counts, "LimpidStore")) .portable(input)
+    calls <- lapply(blocks, function(block) {
+      cells <- cellsByBlock[[block]]
+      own <- list(counts = onDisk %||% .gather(input$counts, session, cells = cells))
+      c(own, list(cells = if (is.null(onDisk)) seq_along(cells) else cells), arguments(cells, block))
+    })
+    return(.onWorkers(session, calls, .callOnWorker, routine))
+  }
   lapply(blocks, function(block) {
     session$show <- function(done) show(sum(shares[seq_len(block - 1L)]) + done * shares[[block]])
     session$show(0)
     cells <- cellsByBlock[[block]]
     .callNative(routine, session, task, c(list(counts = input$counts, cells = cells), arguments(cells, block)))
   })
+}
+
+.callOnWorker <- function(arguments, routine, session) {
+  arguments$counts <- .reopen(arguments$counts, session)
+  .callNative(routine, session, "", arguments)
 }
 
 .native <- function(routine, session, task, ...) .callNative(routine, session, task, list(...))
@@ -100,9 +117,11 @@
       TRUE
     })
   }
-  reply <- routine(c(arguments, list(threads = session$threads, poll = poll)))
+  reply <- routine(c(arguments, list(threads = session$threads, exactCells = .exactCells(), poll = poll)))
   if (is.null(reply$failure)) reply$value else .raise(reply$failure, reply$detail, caught)
 }
+
+.exactCells <- function() .sizeOption("limpid.exactCells", 5e4, least = 100)
 
 .raise <- function(failure, detail, caught) {
   switch(
@@ -117,6 +136,13 @@
       "There is no memory for a result of ",
       .bytes(detail),
       ". Ask for `output = \"lazy\"`, or for fewer `genes`."
+    ),
+    scratch = .stop(
+      "The scratch file in ",
+      .quote(getOption("limpid.scratch", tempdir())),
+      " failed: ",
+      detail,
+      ". It takes about 3 bytes for each non-zero. Make room, or name another folder in `options(limpid.scratch)`."
     ),
     threads = .stop("The threads could not be started (", detail, "). Lower `threads`."),
     .stop("This is a bug in limpid; please report it with the input that caused it. Details: ", detail)

@@ -4,8 +4,8 @@
   if (is(x, "dgCMatrix")) {
     return(x)
   }
-  if (is(x, "DelayedArray") && length(dim(x)) == 2L) {
-    return(.readByBlocks(x))
+  if (.isOnDisk(x)) {
+    return(.asCounts(x, .session(verbose = FALSE), most = Inf))
   }
   if (inherits(x, "SparseArray") && length(dim(x)) == 2L) {
     x <- as(x, "CsparseMatrix")
@@ -61,17 +61,6 @@
     )
   }
   if (any(dim(x) == 0L)) matrix(0, nrow(x), ncol(x)) else as.matrix(as.data.frame(x, optional = TRUE))
-}
-
-.readByBlocks <- function(x) {
-  if (any(dim(x) == 0L)) {
-    return(.emptySparse(dim(x)))
-  }
-  grid <- DelayedArray::colAutoGrid(x)
-  blocks <- lapply(seq_along(grid), function(index) {
-    .asSparse(DelayedArray::read_block(x, grid[[index]], as.sparse = FALSE))
-  })
-  .bindColumns(blocks)
 }
 
 .emptySparse <- function(dim, dimnames = list(NULL, NULL)) {

@@ -18,10 +18,12 @@ denoise(
   depth = NULL,
   block = NULL,
   from = NULL,
+  path = NULL,
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 }
 \arguments{
@@ -37,8 +39,9 @@ With a pair such as \code{c("mean", "sample")}, the second applies to the zeros 
 
 \item{genes}{The genes to return; all by default. This never changes a value.}
 
-\item{output}{\code{"dense"}, \code{"lazy"} (see \link{limpid-lazy}), or \code{"auto"}: dense up to 500 MB, and lazy above. Seurat 4
-cannot hold a lazy assay, so there \code{"auto"} is dense. Dense output is refused above \code{getOption("limpid.maxDense")}.}
+\item{output}{\code{"dense"}, \code{"lazy"} (see \link{limpid-lazy}), \code{"hdf5"} (written to \code{path}), or \code{"auto"}: dense up to 500 MB,
+and lazy above. Seurat 4 holds only dense assays, so there \code{"auto"} is dense. Dense output is refused above
+\code{getOption("limpid.maxDense")}.}
 
 \item{name}{The name of the new assay and, if given, of the stored fit. It may replace an earlier result, but
 nothing else. For input that is not the RNA, the default is \code{"<assay>.denoised"}.}
@@ -58,6 +61,8 @@ alternative experiment is taken too. For Seurat it is the default assay or, if t
 \item{from}{In place of \code{method}, the name of a fit that is stored in \code{x}. By default it is applied to the assay
 that it came from.}
 
+\item{path}{For \code{output = "hdf5"}, a new file. The result reads from it, so keep it where it is.}
+
 \item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
@@ -68,6 +73,8 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
 \value{
 For a matrix, the genes x cells result. For a container, \code{x} with the result as a new assay and the fit kept

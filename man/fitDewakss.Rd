@@ -27,7 +27,8 @@ fitDewakss(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 }
 \arguments{
@@ -60,8 +61,8 @@ or \code{layer}. They may be negative.}
 \item{metric}{\code{"euclidean"}, \code{"manhattan"}, or \code{"cosine"} or \code{"correlation"}: the Euclidean distance between points
 scaled to unit length, for the latter after centring.}
 
-\item{search}{\code{"exact"}, or \code{"hnsw"} for an approximate search. \code{"auto"} is exact, which is far faster where it was
-measured. All are repeatable.}
+\item{search}{\code{"exact"}, or \code{"hnsw"} for an approximate search. \code{"auto"} is exact up to 50,000 cells, and above
+that finds 98\% of the neighbours or more; see \link{limpid-large}. All are repeatable.}
 
 \item{graph}{A graph to use in place of the search, or the name of one in \code{x} (a \code{colPair}, or a Seurat graph or
 \code{Neighbor}). A cells x cells matrix is taken as affinities, each cell's in its row, and only \code{steps} is searched. A
@@ -92,6 +93,8 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
 \value{
 A fit; see \link{limpidDewakss} for its methods. It applies only to the values that it was made from.
@@ -111,6 +114,7 @@ so values on the \code{"input"} scale cannot be compared between blocks.
 
 By default all settings are scored on the same 128 random cells. Those that are worse than the leader by three paired
 standard errors are dropped, and the sample doubles, until the winner has been scored on every cell.
+With over 50,000 cells it ends on a sample, at one step; see \link{limpid-large}.
 
 Without \code{steps}, the grid is searched at one step, and the winner then takes steps until its MSE rises, up to
 50. If its \code{k} is

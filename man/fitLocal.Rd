@@ -19,7 +19,8 @@ fitLocal(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 }
 \arguments{
@@ -61,6 +62,8 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
 \value{
 A fit; see \link{limpidLocal} for its methods. It applies only to the counts that it was made from.
@@ -84,7 +87,6 @@ group, and most of the change is lost. Look for rare types in the raw counts too
 \item Means of neighbouring cells share noise, which shows as some correlation between genes. Use \code{\link[=drawCounts]{drawCounts()}} for
 correlation and network work, and the \strong{raw counts for tests between groups}.
 \item Without \code{block} or \code{dimred}, batch effects are kept as though they were biology.
-\item The neighbour search takes time that grows with the square of the number of cells.
 }
 }
 

@@ -31,6 +31,8 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
 \description{
 A per-cell argument is the name of a cell column of \code{x}, or a vector with one value for each cell. A vector whose
@@ -40,7 +42,8 @@ logical vector.
 \section{Input}{
 
 Genes are rows and cells are columns. A \code{dgCMatrix} is read in place; any other matrix, a numeric data frame or a
-table is first converted to one. Counts must be finite, from 0 to 2^32, with at most 2^31 - 1 non-zeros.
+table is first converted to one. For input on disk see \link{limpid-large}. Counts must be finite, from 0 to
+2^32.
 
 Where a method needs whole counts, fractional ones (from ambient correction, say) are rounded up or down at random,
 with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that
@@ -53,6 +56,7 @@ their depth is needed.
 \itemize{
 \item \code{limpid.threads}: the default of \code{threads}, and the threads that read a lazy assay.
 \item \code{limpid.maxDense}: the largest dense result, in bytes; 4e9 by default.
+\item \code{limpid.maxSparse}, \code{limpid.scratch} and \code{limpid.exactCells}: see \link{limpid-large}.
 }
 }
 

@@ -35,7 +35,8 @@ values are read. It equals the dense result bit for bit, draws included, and tak
 \item Subsetting, \code{rowMeans()}, \code{\%*\%}, scater's and scran's functions and Seurat 5's plots work on it, and plots read
 only their genes. For functions that need a plain matrix, such as \code{cor()}, use \code{as.matrix(values[genes, ])}.
 \item It survives \code{\link[=saveRDS]{saveRDS()}}, but the file then holds the counts twice, and \strong{a subset still carries the counts of all
-cells}. Reading the file needs limpid. Before sharing a subset, replace the assay with \code{as.matrix()} of it.
+cells}. Reading the file needs limpid. Before sharing, use \code{\link[=materialize]{materialize()}}.
+\item Over large input on disk it holds only the name of that file; see \link{limpid-large}.
 \item Reads use \code{getOption("limpid.threads")}, or else all cores.
 }
 }

@@ -41,8 +41,8 @@ Subsetting the cells of a stored graph loses edges.
 Methods for the result of \code{\link[=fitDewakss]{fitDewakss()}}.
 }
 \details{
-The fit also holds \code{cellErrors}, each cell's mean squared error under the best setting, and \code{variances}, those of
-the PCs (by block, if there are blocks).
+The fit also holds \code{cellErrors}, each cell's mean squared error under the best setting (\code{NaN} if it was not
+scored), and \code{variances}, those of the PCs (by block, if there are blocks).
 }
 \examples{
 sce <- denoise(mockCells(nCells = 400, nGenes = 400), "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))

@@ -27,7 +27,8 @@ densePosterior <- function(counts, fit) {
   mean <- Reduce(`+`, Map(`*`, estimates, as.data.frame(t(block$coefficients))))
   gap <- estimates[[6L]] - estimates[[4L]]
   middle <- (estimates[[6L]] + estimates[[4L]]) / 2
-  added <- pmax(gap^2 - 2 * leverage * middle * (1 + middle / block$shape), 0) * ifelse(gap > 0, 2.5, 1)
+  chance <- (2 + 30 * ncol(design) / length(depth)) * leverage / (1 - leverage)
+  added <- pmax(gap^2 - chance * middle * (1 + middle / block$shape), 0) * ifelse(gap > 0, 2.5, 1)
   parts <- Map(c(0.95, 0.05), c(1.5, 0.1), f = function(weight, factor) {
     shape <- 1 / (1 / (factor * block$shape) + pmin(added / mean^2, 3))
     list(
@@ -44,7 +45,7 @@ mixed <- function(parts, of) parts[[1L]]$weight * of(parts[[1L]]) + parts[[2L]]$
 
 # Weak and strong genes, with counts beyond a byte.
 variedCounts <- function() {
-  counts <- smallCounts()
+  counts <- SingleCellExperiment::counts(mockCells(nCells = 180L, nGenes = 120L, depth = 400, seed = 1L))
   counts[1:3, ] <- counts[1:3, ] * 90 + 1
   counts[4:30, -(1:4)] <- 0
   counts[Matrix::rowSums(counts) > 0, ]
@@ -151,7 +152,7 @@ test_that("tiny and degenerate inputs give finite values, and empty genes stay z
     expect_s3_class(ggplot2::ggplot_build(plot(fit)), "ggplot_built")
   }
   expect_equal(linear(matrix(1:8, 8L, 30L), "local"), matrix(1:8, 8L, 30L), tolerance = 1e-4)
-  expect_message(fitLocal(inputs[[6L]]), "8 components and up to 16 neighbours")
+  expect_message(fitLocal(inputs[[6L]]), "3 components and up to 16 neighbours")
 })
 
 test_that("bad arguments, other counts and damaged fits are refused", {

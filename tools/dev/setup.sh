@@ -6,12 +6,12 @@ set -eu
 packages_of() {
   case $1 in
     build) echo r-base-core r-base-dev r-cran-cli r-cran-ggplot2 r-cran-matrix r-bioc-delayedarray \
-      r-bioc-rhdf5 r-bioc-singlecellexperiment ;;
+      r-bioc-biocparallel r-bioc-hdf5array r-bioc-rhdf5 r-bioc-singlecellexperiment ;;
     test) echo r-cran-testthat r-cran-callr r-cran-jsonlite r-cran-withr r-cran-seurat r-bioc-scater \
-      r-bioc-biocsingular r-bioc-hdf5array r-bioc-limma ;;
+      r-bioc-biocsingular r-bioc-limma ;;
     lint) echo r-cran-lintr r-cran-roxygen2 r-cran-knitr r-cran-rmarkdown pandoc qpdf python3-venv ;;
     bench) echo r-cran-callr r-cran-jsonlite r-bioc-glmgampoi r-cran-seuratobject r-cran-irlba \
-      r-bioc-biocneighbors r-bioc-edger r-bioc-hdf5array python3-venv ;;
+      r-bioc-biocneighbors r-bioc-edger python3-venv ;;
     *) echo "unknown group: $1" >&2; exit 2 ;;
   esac
 }

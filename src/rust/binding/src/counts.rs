@@ -42,13 +42,13 @@ fn native_rewrite(call: Robj) -> List {
         let call = Fields::new(&call);
         let rule = match call.text("rule")? {
             "round" => Rewrite::Round { seed: call.seed("seed")? },
-            "thin" => Rewrite::Thin { share: call.number("share")?, seed: call.seed("seed")? },
+            "thin" => Rewrite::Thin { share: call.number("share")?, seed: call.seed("seed")?, molecules: call.size("molecules")? },
             _ => Rewrite::FreemanTukey { factors: call.reals("factors")? },
         };
         let (counts, mut rewritten) =
-            (call.counts("counts")?, Buffer::reals(call.size("stored")?)?);
-        let values = rewritten.as_reals();
-        run(&call, |progress| rewrite(&counts, rule, values, progress))?;
+            (call.sparse("counts")?, Buffer::reals(call.size("stored")?)?);
+        let (values, first_cell) = (rewritten.as_reals(), call.size("cellsBefore")?);
+        run(&call, |progress| rewrite(&counts, first_cell, rule, values, progress))?;
         Ok(rewritten.into_vector())
     })
 }

@@ -68,6 +68,7 @@ fn native_fit_dewakss(call: Robj) -> List {
             steps: steps.as_deref(),
             exhaustive: call.flag("exhaustive")?,
             seed: call.seed("seed")?,
+            exact_cells: call.size("exactCells")?,
         };
         let fit = run_on_block(&call, |counts, progress| fit(counts, &options, progress))?;
 

@@ -19,7 +19,12 @@ pub fn read_search(call: &Fields) -> Result<(Metric, Search)> {
         "manhattan" => Metric::Manhattan,
         _ => return Err(Error::Invalid("metric")),
     };
-    Ok((metric, if call.text("search")? == "hnsw" { Search::Hnsw } else { Search::Exact }))
+    let search = match call.text("search")? {
+        "hnsw" => Search::Hnsw,
+        "exact" => Search::Exact,
+        _ => Search::Auto { exact_cells: call.size("exactCells")? },
+    };
+    Ok((metric, search))
 }
 
 /// From `index` (counting from one) and `distance`, each neighbours x cells.

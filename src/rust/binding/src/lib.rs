@@ -13,6 +13,7 @@ mod posterior;
 mod read;
 mod reply;
 mod session;
+mod store;
 mod tile;
 mod trajectory;
 
@@ -29,6 +30,7 @@ extendr_module! {
     use network;
     use posterior;
     use session;
+    use store;
     use tile;
     use trajectory;
 }

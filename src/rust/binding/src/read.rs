@@ -6,6 +6,8 @@ use limpid_core::counts::Csc;
 use limpid_core::{Error, Result};
 use ndarray::ArrayView2;
 
+use crate::store::Source;
+
 /// A named R list. Its elements live as long as it does, and R never moves them.
 pub struct Fields(Vec<(&'static str, Robj)>);
 
@@ -99,8 +101,16 @@ impl Fields {
         self.get(name, |value| value.as_function())
     }
 
+    /// A dgCMatrix or a store.
+    pub fn counts(&self, name: &'static str) -> Result<Source<'_>> {
+        match self.get(name, Some)?.get_attrib("handle") {
+            Some(handle) => Source::stored(handle),
+            None => self.sparse(name).map(Source::Borrowed),
+        }
+    }
+
     /// The slots of a dgCMatrix, without a copy.
-    pub fn counts(&self, name: &'static str) -> Result<Csc<'_>> {
+    pub fn sparse(&self, name: &'static str) -> Result<Csc<'_>> {
         let matrix = self.get(name, Some)?;
         let integers = |slot: &str| unsigned(&matrix.get_attrib(slot)?);
         let slots = || {

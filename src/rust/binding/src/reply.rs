@@ -30,6 +30,7 @@ pub fn reply(work: impl FnOnce() -> Outcome<Robj>) -> List {
         Ok(Err(Failure::Core(Error::Malformed { cell }))) => {
             ("malformed", cell.map(|cell| cell as f64 + 1.0).into())
         }
+        Ok(Err(Failure::Core(Error::Scratch(reason)))) => ("scratch", reason.into()),
         Ok(Err(Failure::Core(error))) => ("invalid", error.to_string().into()),
         Ok(Err(Failure::Memory(bytes))) => ("memory", (bytes as f64).into()),
         Ok(Err(Failure::Threads(reason))) => ("threads", reason.into()),

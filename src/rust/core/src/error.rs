@@ -12,9 +12,15 @@ pub enum Error {
     Malformed { cell: Option<usize> },
     /// The named input is missing, or does not agree with the others.
     Invalid(&'static str),
+    /// The scratch file could not be written or read, for this reason.
+    Scratch(String),
 }
 
 impl Error {
+    pub fn scratch(error: std::io::Error) -> Self {
+        Self::Scratch(error.to_string())
+    }
+
     /// Passes if `holds`; otherwise blames the input called `what`.
     pub fn unless(holds: bool, what: &'static str) -> Result<()> {
         if holds { Ok(()) } else { Err(Self::Invalid(what)) }
@@ -26,6 +32,7 @@ impl fmt::Display for Error {
         match self {
             Self::Interrupted => f.write_str("interrupted"),
             Self::Malformed { .. } => f.write_str("the sparse matrix is malformed"),
+            Self::Scratch(reason) => f.write_str(reason),
             Self::Invalid(what) => write!(f, "`{what}` is missing or has the wrong type or size"),
         }
     }

@@ -12,9 +12,11 @@ use crate::{Error, Progress, Result};
 const FLOOR: f64 = 1e-6;
 /// The log error compares cells that are scaled to this total.
 const COMMON_DEPTH: f64 = 1e4;
-/// Values per tile, and the most tiles worth their preparation, which may read all the counts.
-const TILE_VALUES: usize = 1 << 24;
-const MOST_TILES: usize = 64;
+/// The least and the most values of a tile. Between them there are this many tiles, since preparing
+/// one may read all the counts.
+const TILE_VALUES: (usize, usize) = (1 << 24, 1 << 27);
+const TILES: usize = 64;
+const BLOCK_CELLS: usize = 128;
 
 /// Sums over the genes of one cell.
 #[derive(Debug, Clone, Copy, Default)]
@@ -66,20 +68,23 @@ pub fn score(
             })?;
         }
         Prediction::Sparse(values) => {
-            let block = values.read(&cells, 0..n_genes)?;
-            let columns: Vec<Entries<'_>> = block.cells().collect();
-            scan::by_cell(held_out, &mut scores, progress, |cell, entries, score| {
-                let Entries { genes, values } = columns[cell];
-                let find = |gene: usize| genes.binary_search(&(gene as u32)).map_or(0.0, |at| values[at]);
-                score[0] = add_up(values).score(find, entries, expected[cell]);
-            })?;
+            let of_block = |(cells, scores): (&[usize], &mut [Score])| {
+                let (values, held_out) = (values.read(cells, 0..n_genes)?, held_out.read(cells, 0..n_genes)?);
+                let columns = values.cells().zip(held_out.cells()).zip(cells);
+                for (score, ((Entries { genes, values }, entries), &cell)) in scores.iter_mut().zip(columns) {
+                    let find = |gene: usize| genes.binary_search(&(gene as u32)).map_or(0.0, |at| values[at]);
+                    *score = add_up(values).score(find, entries, expected[cell]);
+                }
+                progress.advance(cells.len() as f64 / n_cells as f64)
+            };
+            cells.par_chunks(BLOCK_CELLS).zip(scores.par_chunks_mut(BLOCK_CELLS)).try_for_each(of_block)?;
         }
         Prediction::Denoiser(denoiser) => {
             let (genes, mut cells): (Vec<usize>, _) = ((0..n_genes).collect(), cells);
             if let Some(turns) = denoiser.turns()? {
                 cells.sort_by_key(|&cell| turns[cell]);
             }
-            let width = (TILE_VALUES / n_genes).max(n_cells.div_ceil(MOST_TILES)).max(1);
+            let width = (n_genes * n_cells / TILES).clamp(TILE_VALUES.0, TILE_VALUES.1).div_ceil(n_genes);
             let mut buffer = vec![0.0; n_genes * width.min(n_cells)];
             for cells in cells.chunks(width) {
                 let tile = &mut buffer[..n_genes * cells.len()];

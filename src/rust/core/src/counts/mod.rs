@@ -1,19 +1,23 @@
 //! The one source of counts: every algorithm reads its input through [`Counts`].
 
 mod csc;
+mod gather;
 mod packed;
 pub(crate) mod products;
 mod rewrite;
 pub(crate) mod scan;
+mod store;
 mod survey;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 pub use csc::Csc;
+pub use gather::gather;
 pub use packed::Packed;
 pub(crate) use packed::{TILE_GENES, add_cell};
 pub use rewrite::{Rewrite, freeman_tukey, rewrite};
+pub use store::Store;
 pub use survey::{Survey, Tally, gene_totals, genes_seen, survey};
 
 use crate::{Error, Result};

@@ -5,7 +5,7 @@ use rand_distr::Binomial;
 use rayon::prelude::*;
 
 use super::survey::WHOLE_TOLERANCE;
-use super::{Counts, Csc, gene_totals};
+use super::{Counts, Csc};
 use crate::random::{Key, Purpose};
 use crate::{Error, Progress, Result};
 
@@ -21,14 +21,17 @@ pub enum Rewrite<'a> {
     /// correction; this keeps every expectation.
     Round { seed: u64 },
     /// Keeps each molecule of whole counts with probability `share`.
-    Thin { share: f64, seed: u64 },
+    /// `molecules`, their number, keys the coins too: a part that is split again must meet new ones.
+    Thin { share: f64, seed: u64, molecules: usize },
     /// Multiplies each cell by its factor, then applies [`freeman_tukey`].
     FreemanTukey { factors: &'a [f64] },
 }
 
-/// Writes a new value for each stored entry of `counts`, in order.
+/// Writes a new value for each stored entry of `counts`, in order. Its cells are those from
+/// `first_cell` on of a larger matrix, whose numbers the rule goes by.
 pub fn rewrite(
     counts: &Csc<'_>,
+    first_cell: usize,
     rule: Rewrite<'_>,
     values: &mut [f64],
     progress: Progress<'_>,
@@ -38,21 +41,19 @@ pub fn rewrite(
             let key = Key::new(seed, Purpose::Rounding);
             map(counts, values, progress, |gene, cell, value| {
                 let is_whole = (value - value.round()).abs() <= WHOLE_TOLERANCE;
-                (value + if is_whole { 0.5 } else { key.at(cell).at(gene).uniform() }).floor()
+                (value + if is_whole { 0.5 } else { key.at(first_cell + cell).at(gene).uniform() }).floor()
             })
         }
-        Rewrite::Thin { share, seed } => {
+        Rewrite::Thin { share, seed, molecules } => {
             Error::unless((0.0..=1.0).contains(&share), "share")?;
-            // A part that is split again with the same seed must not meet the same coins.
-            let molecules: f64 = gene_totals(counts, progress.uncounted())?.iter().sum();
-            let key = Key::new(seed, Purpose::Thinning).at(molecules as usize);
+            let key = Key::new(seed, Purpose::Thinning).at(molecules);
             map(counts, values, progress, |gene, cell, value| {
-                thin(value.round() as usize, share, key.at(cell).at(gene))
+                thin(value.round() as usize, share, key.at(first_cell + cell).at(gene))
             })
         }
         Rewrite::FreemanTukey { factors } => {
-            Error::unless(factors.len() == counts.n_cells(), "factors")?;
-            map(counts, values, progress, |_, cell, value| freeman_tukey(value * factors[cell]))
+            Error::unless(factors.len() >= first_cell + counts.n_cells(), "factors")?;
+            map(counts, values, progress, |_, cell, value| freeman_tukey(value * factors[first_cell + cell]))
         }
     }
 }

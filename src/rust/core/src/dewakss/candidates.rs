@@ -41,7 +41,7 @@ struct Workspace {
 
 impl Workspace {
     /// Scores `entries`, which are in any order.
-    fn score(&mut self, scorer: &Scorer<'_>, lanes: usize) -> [f64; Row::LEN] {
+    fn score(&mut self, scorer: &Scorer<'_>, lanes: usize) -> Result<[f64; Row::LEN]> {
         self.order.clear();
         self.order.extend(
             (0..).zip(&self.entries).map(|(at, (cell, _)): (u64, _)| u64::from(*cell) << 32 | at),
@@ -170,7 +170,7 @@ impl<'a> Candidates<'a> {
                 let cell = cells[at];
                 self.write_rows(settings, cell, workspace);
                 workspace.entries.push((cell as u32, Row([-1.0; Row::LEN])));
-                progress.check().map(|()| workspace.score(&self.scorer, settings.len()))
+                progress.check().and_then(|()| workspace.score(&self.scorer, settings.len()))
             };
             let scored = turns
                 .par_iter()
@@ -231,7 +231,7 @@ impl<'a> Candidates<'a> {
                 starts.iter().enumerate().for_each(|(lane, &cell)| rows[cell].0[lane] = -1.0);
                 workspace.entries.clear();
                 workspace.entries.extend((0..).zip(rows).filter(|(_, row)| *row != Row::default()));
-                Ok(workspace.score(&self.scorer, starts.len()))
+                workspace.score(&self.scorer, starts.len())
             };
             steps.iter().map(after).collect::<Result<Vec<_>>>()
         };

@@ -18,7 +18,7 @@ use score::Scorer;
 use crate::counts::{Counts, Packed, genes_seen};
 use crate::graph::{Graph, Kernel, Normalization, power_coefficients};
 use crate::neighbors::{Metric, Neighbors, Search};
-use crate::pca::pca;
+use crate::pca::{Effort, pca, pca_of_counts};
 use crate::random::{Key, Purpose};
 use crate::simd::Row;
 use crate::{Error, Progress, Result};
@@ -52,6 +52,9 @@ pub struct Options<'a> {
     pub steps: Option<&'a [usize]>,
     pub exhaustive: bool,
     pub seed: u64,
+    /// With more cells, the PCA rests on a sample of this many. Unless every cell or further steps are
+    /// asked for, the race then takes one step, and ends on a sample too.
+    pub exact_cells: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -72,7 +75,7 @@ pub struct Fit {
     pub graph: Graph,
     /// What takes that graph to the best number of steps, if that is more than one.
     pub powers: Option<Array2<f64>>,
-    /// Each cell's mean squared error.
+    /// Each cell's mean squared error; NaN if it was not scored.
     pub cell_errors: Vec<f64>,
     /// Of the PCs, if any were computed.
     pub variances: Vec<f64>,
@@ -80,6 +83,8 @@ pub struct Fit {
 
 /// The edges of this many listed neighbours take about 100 MB. Beyond it, one search is held at a time.
 const MANY_NEIGHBORS: usize = 5_000_000;
+/// Where a race ends that does not run to every cell.
+const LAST_SAMPLE: usize = 8192;
 
 pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -> Result<Fit> {
     fit_holding(counts, options, counts.n_cells() * most_others(options) > MANY_NEIGHBORS, progress)
@@ -95,7 +100,7 @@ fn fit_holding(
     one_search: bool,
     progress: Progress<'_>,
 ) -> Result<Fit> {
-    let &Options { normalization, start, metric, search, settings, steps, exhaustive, seed } =
+    let &Options { normalization, start, metric, search, settings, steps, exhaustive, seed, exact_cells } =
         options;
     let n_cells = counts.n_cells();
     Error::unless(normalization.factors.len() == n_cells && n_cells > 1, "factors")?;
@@ -104,30 +109,28 @@ fn fit_holding(
         "settings",
     )?;
     let genes = genes_seen(counts, progress.part(0.01))?;
-    let pack = |genes: &[usize]| {
-        Packed::new(
-            counts,
-            genes,
-            |_, cell, value| normalization.apply(cell, value),
-            progress.part(0.02),
-        )
-    };
+    let transform = |_, cell, value| normalization.apply(cell, value);
     let pcs = settings.iter().map(|setting| setting.pcs).max().unwrap_or(0);
+    let is_large = n_cells > exact_cells;
+    let is_sampled = is_large && !exhaustive && steps.is_none_or(|steps| steps == [1]);
 
-    // A subset's copy is gone again before the whole one is made.
-    let embed = |matrix: &Packed| pca(matrix, pcs, progress.part(0.35));
+    // The copy behind a PCA of some genes or cells is gone again before the whole one is made.
     let mut components = None;
-    if let Start::Values(Some(marked)) = start {
-        Error::unless(marked.len() == counts.n_genes(), "subsetRow")?;
-        components = Some(embed(&pack(
-            &genes.iter().copied().filter(|&gene| marked[gene]).collect::<Vec<_>>(),
-        )?)?);
+    if let Start::Values(marked) = start
+        && (is_large || marked.is_some())
+    {
+        Error::unless(marked.is_none_or(|marked| marked.len() == counts.n_genes()), "subsetRow")?;
+        let mut genes = genes.clone();
+        genes.retain(|&gene| marked.is_none_or(|marked| marked[gene]));
+        let wanted = (pcs, Effort::Converged);
+        components = Some(pca_of_counts(counts, &genes, transform, wanted, exact_cells, progress.part(0.35))?);
     }
-    let matrix = pack(&genes)?;
+    let matrix = (!is_sampled).then(|| Packed::new(counts, &genes, transform, progress.part(0.02))).transpose()?;
     let mut variances = Vec::new();
     let source = match start {
         Start::Values(_) => {
-            let found = components.map_or_else(|| embed(&matrix), Ok)?;
+            let embed = || pca(matrix.as_ref().expect("a small input is packed"), pcs, progress.part(0.35));
+            let found = components.map_or_else(embed, Ok)?;
             variances = found.variances;
             Source::Embedding(found.scores.mapv(|score| score as f32), metric, search)
         }
@@ -144,21 +147,27 @@ fn fit_holding(
         _ => return Err(Error::Invalid("graph")),
     };
 
-    let order = if exhaustive {
+    let mut order = if exhaustive {
         (0..n_cells).collect()
     } else {
         Key::new(seed, Purpose::Race).permutation(n_cells)
     };
-    let scorer = Scorer::new(&matrix, rows_to_add(options, n_cells), progress)?;
+    let scorer = match &matrix {
+        Some(matrix) => Scorer::new(matrix, rows_to_add(options, n_cells), progress)?,
+        None => {
+            order.truncate(LAST_SAMPLE.min(exact_cells));
+            Scorer::Streamed(counts, normalization)
+        }
+    };
     let mut race =
         Race::new(Candidates::new(source, settings, scorer, one_search), &order, exhaustive);
     let mut best = race.run(steps.unwrap_or(&[1]), progress.part(0.55))?;
-    if steps.is_none() {
+    if steps.is_none() && !is_sampled {
         best = race.run_to_best(best, progress.part(0.05))?;
     }
 
     let scores = race.scores(best, counts.n_genes());
-    let mut cell_errors = vec![0.0; n_cells];
+    let mut cell_errors = vec![f64::NAN; n_cells];
     order
         .iter()
         .zip(&race.trials[best].errors)

@@ -5,7 +5,8 @@
 
 use rayon::prelude::*;
 
-use crate::counts::{Packed, TILE_GENES, add_cell};
+use crate::graph::Normalization;
+use crate::counts::{Block, Counts, Packed, TILE_GENES, add_cell};
 use crate::simd::{Arch, Row, Simd};
 use crate::{Progress, Result};
 
@@ -26,6 +27,8 @@ pub enum Scorer<'a> {
     Gram(Vec<Vec<f32>>),
     /// Adds up the cells' sparse rows.
     Direct(&'a Packed),
+    /// The same from the counts themselves: slower for each cell, but it needs no copy.
+    Streamed(&'a dyn Counts, Normalization<'a>),
 }
 
 impl<'a> Scorer<'a> {
@@ -72,9 +75,9 @@ impl<'a> Scorer<'a> {
         &self,
         combination: &Combination,
         scratch: &mut Vec<Row>,
-    ) -> [f64; Row::LEN] {
-        match self {
-            Self::Gram(gram) => by_gram(gram, combination),
+    ) -> Result<[f64; Row::LEN]> {
+        Ok(match *self {
+            Self::Gram(ref gram) => by_gram(gram, combination),
             Self::Direct(matrix) if combination.lanes == 1 => {
                 [directly_for_one(matrix, combination); Row::LEN]
             }
@@ -82,7 +85,12 @@ impl<'a> Scorer<'a> {
                 scratch.resize(TILE_GENES, Row::default());
                 directly(matrix, combination, (&mut scratch[..]).try_into().expect("a whole tile"))
             }
-        }
+            Self::Streamed(counts, normalization) => {
+                let cells: Vec<usize> = combination.cells.iter().map(|&cell| cell as usize).collect();
+                scratch.resize(counts.n_genes(), Row::default());
+                streamed(&counts.read(&cells, 0..counts.n_genes())?, normalization, combination, scratch)
+            }
+        })
     }
 }
 
@@ -118,13 +126,38 @@ fn directly_with<S: Simd>(
         for (&cell, &weights) in combination.cells.iter().zip(&combination.weights) {
             add_cell(simd, tile, cell as usize, weights, sums);
         }
-        for sums in &mut sums[..tile.columns.len()] {
-            for (total, sum) in totals.iter_mut().zip(std::mem::take(sums).0) {
-                *total += f64::from(sum) * f64::from(sum);
-            }
-        }
+        take_squares(&mut sums[..tile.columns.len()], &mut totals);
     }
     totals
+}
+
+#[pulp::with_simd(streamed = Arch::new())]
+#[inline(always)]
+fn streamed_with<S: Simd>(
+    simd: S,
+    block: &Block<'_>,
+    normalization: Normalization<'_>,
+    combination: &Combination,
+    sums: &mut [Row],
+) -> [f64; Row::LEN] {
+    for ((entries, &cell), weights) in block.cells().zip(&combination.cells).zip(&combination.weights) {
+        for (gene, value) in entries.iter() {
+            sums[gene].add_scaled(simd, weights, normalization.apply(cell as usize, value) as f32);
+        }
+    }
+    let mut totals = [0.0; Row::LEN];
+    take_squares(sums, &mut totals);
+    totals
+}
+
+/// Adds the squares of `sums` to `totals`, and leaves zeros.
+#[inline(always)]
+fn take_squares(sums: &mut [Row], totals: &mut [f64; Row::LEN]) {
+    for sums in sums {
+        for (total, sum) in totals.iter_mut().zip(std::mem::take(sums).0) {
+            *total += f64::from(sum) * f64::from(sum);
+        }
+    }
 }
 
 /// One lane's sums fit the first-level cache. The winner is scored this way on most cells.

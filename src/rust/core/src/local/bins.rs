@@ -15,6 +15,8 @@ const BINS: usize = 10;
 const LEAST_BIN_GENES: usize = 100;
 /// A bin with more non-zero counts than this is fitted on a sample of the cells.
 const MOST_ENTRIES: f64 = 6e6;
+/// Even a sample's neighbours are nearly all cells, so a bin with more entries than this is cut up.
+const MOST_POOLED: f64 = 1.5e8;
 
 /// Bins whose estimates are made in one pass over the graphs.
 #[derive(Default)]
@@ -30,8 +32,17 @@ pub fn group_bins(ranked: &[usize], totals: &[f64], n_cells: usize) -> Vec<Group
     let (len, n_cells) = (ranked.len(), n_cells as f64);
     let bins = (len / LEAST_BIN_GENES).clamp(1, BINS).max(len.div_ceil(SLAB_GENES));
     let mut groups: Vec<Group> = Vec::new();
-    for genes in (0..bins).map(|bin| &ranked[bin * len / bins..(bin + 1) * len / bins]) {
-        let seen = |&gene: &usize| -n_cells * (-totals[gene] / n_cells).exp_m1();
+    let seen = |&gene: &usize| -n_cells * (-totals[gene] / n_cells).exp_m1();
+    let bins = (0..bins).map(|bin| &ranked[bin * len / bins..(bin + 1) * len / bins]);
+    // The first gene is the densest.
+    let within_memory = |genes: &[usize]| (MOST_POOLED / seen(&genes[0]).max(n_cells / 8.0)) as usize + 1;
+    let bins = bins.flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let size = if rest.is_empty() { None } else { Some(within_memory(rest).min(rest.len())) };
+            rest.split_off(..size?)
+        })
+    });
+    for genes in bins {
         let entries: f64 = genes.iter().map(seen).sum();
         let is_full = |group: &Group| {
             group.genes.len() + genes.len() > SLAB_GENES || group.entries + entries > MOST_ENTRIES

@@ -4,7 +4,7 @@ use ndarray::ArrayView2;
 
 use super::estimates::{SLAB_GENES, Slab};
 use super::mode::{Component, mixture_mode};
-use super::update::{Law, Parameters, update};
+use super::update::{Law, Parameters, chance, update};
 use super::{ESTIMATES, Neighborhoods};
 use crate::counts::Counts;
 use crate::graph::tour;
@@ -40,6 +40,7 @@ struct Prepared<'s, 'a> {
     genes: Vec<Parameters>,
     /// The row of each place, or `usize::MAX` where there is none.
     rows: Vec<usize>,
+    chance: f32,
 }
 
 impl<'a> Prior<'a> {
@@ -62,7 +63,8 @@ impl<'a> Prior<'a> {
             panel.dispersion.0[lane] = self.shapes[gene].recip() as f32;
             rows[place] = row;
         }
-        Ok(Prepared { slab, genes, rows })
+        let chance = chance(self.neighborhoods.slopes.ncols(), self.cells.len());
+        Ok(Prepared { slab, genes, rows, chance })
     }
 }
 
@@ -117,7 +119,7 @@ impl<'a> Local<'a> {
             let Some(block) = block else { continue };
             block.slab.visit(&positions, |member, first, panels| {
                 laws.resize(panels.len(), Law::default());
-                update(panels, &block.genes[first..], &mut laws);
+                update(panels, &block.genes[first..], block.chance, &mut laws);
                 let (at, rows) = (members[member], &block.rows[first * Row::LEN..]);
                 let entries = Entries { laws: &laws, rows, column: columns[at] };
                 self.summarize(cells[at], selection.genes(), entries, &mut sampler);

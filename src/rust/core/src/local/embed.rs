@@ -3,10 +3,10 @@
 use ndarray::{Array1, Array2, ArrayView2, s};
 
 use super::GRAPHS;
-use crate::counts::{Counts, Packed};
+use crate::counts::Counts;
 use crate::graph::{Edges, Graph, Kernel, Mode, Weights};
 use crate::neighbors::{Metric, Search, find_neighbors};
-use crate::pca::rough_pca;
+use crate::pca::{Effort, pca_of_counts};
 use crate::{Progress, Result};
 
 /// A residual's variance is taken as mean + LEAST_VARIANCE + DISPERSION mean^2, at the median depth.
@@ -21,7 +21,7 @@ pub fn embed(
     shares: &[f64],
     totals: &[f64],
     genes: &[usize],
-    pcs: usize,
+    (pcs, exact_cells): (usize, usize),
     progress: Progress<'_>,
 ) -> Result<Array2<f64>> {
     let typical = *shares.to_vec().select_nth_unstable_by(shares.len() / 2, f64::total_cmp).1;
@@ -36,17 +36,17 @@ pub fn embed(
         let (factor, most) = terms[gene];
         (count * factor / shares[cell]).min(most)
     };
-    let packed = Packed::new(counts, genes, residual, progress.part(0.1))?;
-    Ok(rough_pca(&packed, pcs, progress.part(0.9))?.scores)
+    Ok(pca_of_counts(counts, genes, residual, (pcs, Effort::Rough), exact_cells, progress)?.scores)
 }
 
 /// See [`super::Fold`]. `sizes` are the numbers of near and of wide neighbours.
 pub fn graphs(
     embedding: ArrayView2<'_, f64>,
     [near, wide]: [usize; GRAPHS],
+    exact_cells: usize,
     progress: Progress<'_>,
 ) -> Result<(Graph, Vec<u32>)> {
-    let neighbors = find_neighbors(embedding, wide, Metric::Euclidean, Search::Exact, progress)?;
+    let neighbors = find_neighbors(embedding, wide, Metric::Euclidean, Search::Auto { exact_cells }, progress)?;
     let edges = Edges::new(&neighbors.nearest(near)?)?;
     let mode = Mode::Distances { global: false };
     let kernel = Kernel { others: near, mode, decay: 1.0, symmetrize: true };

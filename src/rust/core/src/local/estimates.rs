@@ -28,8 +28,8 @@ const MOST_LEVERAGE: f64 = 0.99;
 pub struct Panel {
     pub counts: Row,
     pub estimates: [Row; ESTIMATES],
-    /// The cell's, in the full regression. That estimate's variance is this share of a count's.
-    pub leverage: f32,
+    /// The sampling variance of the full regression, over that of a count.
+    pub noise: f32,
 }
 
 /// The genes are sorted by fold, and each fold fills whole panels.
@@ -180,11 +180,12 @@ fn regress_with<S: Simd>(
     let leverages = spans.clone().map(|span| {
         basis.iter().take(span.end).map(|term| term * term).sum::<f64>().min(MOST_LEVERAGE) as f32
     });
+    let [.., full] = leverages;
     let slopes = slab.slopes[slab.panels_of[fold].start * terms.len()..].chunks(terms.len());
     for (panel, slopes) in panels.iter_mut().zip(slopes) {
         let mean = slopes[0].0.map(|total| total * terms[0]);
         panel.estimates[0].0 = mean;
-        panel.leverage = leverages[REGRESSIONS.len() - 1];
+        panel.noise = full / (1.0 - full);
         let mut fitted = Row::default();
         for (regression, (span, leverage)) in spans.iter().zip(leverages).enumerate() {
             let (slopes, terms) = (&slopes[span.clone()], &terms[span.clone()]);

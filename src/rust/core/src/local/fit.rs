@@ -23,6 +23,8 @@ pub struct Options<'a> {
     pub embedding: Embedding<'a>,
     /// The numbers of near and of wide neighbours.
     pub neighbors: [usize; GRAPHS],
+    /// With more cells, the PCA rests on a sample of this many, and the neighbours are approximate.
+    pub exact_cells: usize,
 }
 
 /// The owned parts of a [`Fold`].
@@ -71,11 +73,11 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
                 let informs = |gene: usize| n_folds == 1 || fold_of[gene] as usize != fold;
                 let genes: Vec<usize> =
                     (0..n_genes).filter(|&gene| is_embedded(gene) && informs(gene)).collect();
-                embed::embed(counts, &shares, &totals, &genes, pcs, progress.part(0.5))?
+                embed::embed(counts, &shares, &totals, &genes, (pcs, options.exact_cells), progress.part(0.5))?
             }
         };
         Error::unless(embedding.nrows() == n_cells, "embedding")?;
-        let (near, wide) = embed::graphs(embedding.view(), options.neighbors, progress.part(0.5))?;
+        let (near, wide) = embed::graphs(embedding.view(), options.neighbors, options.exact_cells, progress.part(0.5))?;
         Ok(FittedFold { near, wide, basis: embed::basis(embedding.view(), &shares) })
     };
     // Side by side, folds and bins hide each other's serial steps, but add up their memory.

@@ -13,12 +13,16 @@ const TAIL_WEIGHT: f32 = 0.05;
 /// follow it, so the prior widens where the full regression parts from one on the first components.
 const SHORT: usize = 1 + GRAPHS;
 const FULL: usize = ESTIMATES - 1;
-/// How many sampling variances of the squared gap are put down to chance.
-const CHANCE: f32 = 2.0;
-/// The prior variance that the rest of it adds, where the full regression is higher and lower.
+/// The prior variance for each unit of the squared gap beyond chance, where the full regression is higher and lower.
 const WIDENING: [f32; 2] = [2.5, 1.0];
 /// The most that is added, over the squared mean.
 const MOST_WIDENING: f32 = 3.0;
+
+/// How many sampling variances of the squared gap are put down to chance. More are where there are few
+/// cells for each term, since what slips through is then large.
+pub fn chance(terms: usize, n_cells: usize) -> f32 {
+    2.0 + 30.0 * terms as f32 / n_cells as f32
+}
 
 /// The fitted parameters of a panel's genes.
 #[derive(Clone, Copy, Default)]
@@ -39,10 +43,10 @@ pub struct Law {
 
 #[pulp::with_simd(update = Arch::new())]
 #[inline(always)]
-pub fn update_with<S: Simd>(simd: S, panels: &[Panel], genes: &[Parameters], laws: &mut [Law]) {
+pub fn update_with<S: Simd>(simd: S, panels: &[Panel], genes: &[Parameters], chance: f32, laws: &mut [Law]) {
     // Short passes let the CPU overlap the long chains of many panels.
     for ((panel, genes), law) in panels.iter().zip(genes).zip(&mut *laws) {
-        set_prior(simd, panel, genes, law);
+        set_prior(simd, panel, genes, chance, law);
     }
     for (panel, law) in panels.iter().zip(&mut *laws) {
         for lane in panel.counts.lanes_above(1.0) {
@@ -74,7 +78,7 @@ pub fn update_with<S: Simd>(simd: S, panels: &[Panel], genes: &[Parameters], law
 
 /// Leaves log odds in `tail`.
 #[inline(always)]
-fn set_prior<S: Simd>(simd: S, panel: &Panel, genes: &Parameters, law: &mut Law) {
+fn set_prior<S: Simd>(simd: S, panel: &Panel, genes: &Parameters, chance: f32, law: &mut Law) {
     let means = panel.mix(|k, lane| genes.coefficients[k].0[lane]);
     law.tail = Row([(TAIL_WEIGHT / (1.0 - TAIL_WEIGHT)).ln(); Row::LEN]);
     for at in Lanes::<S, f32>::strides(Row::LEN) {
@@ -83,7 +87,7 @@ fn set_prior<S: Simd>(simd: S, panel: &Panel, genes: &Parameters, law: &mut Law)
         let (short, full) =
             (panel.estimates[SHORT].lanes(simd, at), panel.estimates[FULL].lanes(simd, at));
         let (gap, middle) = (full - short, (full + short) * 0.5);
-        let chance = (middle * dispersion + 1.0) * middle * (CHANCE * panel.leverage);
+        let chance = (middle * dispersion + 1.0) * middle * (chance * panel.noise);
         let [up, down] = WIDENING;
         let added =
             (gap * gap - chance).max(0.0) * gap.if_below(0.0, gap.constant(down), gap.constant(up));

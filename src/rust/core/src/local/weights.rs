@@ -68,7 +68,7 @@ impl Evidence {
         let (panel, lane) = (self.len / Row::LEN, self.len % Row::LEN);
         if lane == 0 {
             let estimates = [Row([1.0; Row::LEN]); ESTIMATES];
-            self.panels.push(Panel { counts: Row::default(), estimates, leverage: 0.0 });
+            self.panels.push(Panel { counts: Row::default(), estimates, noise: 0.0 });
         }
         let panel = &mut self.panels[panel];
         panel.counts.0[lane] = count;

@@ -2,6 +2,7 @@
 
 mod exact;
 mod hnsw;
+mod lists;
 mod pruned;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,11 @@ pub enum Metric {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Search {
     Exact,
+    /// Exact up to this many cells, or for Manhattan distances. Above, inverted lists that find 98% of
+    /// the neighbours or more.
+    Auto {
+        exact_cells: usize,
+    },
     /// Approximate, and built on one thread so that it is repeatable.
     Hnsw,
 }
@@ -86,13 +92,12 @@ pub fn find_neighbors<T: Copy + Into<f64>>(
     check_size(embedding, per_cell)?;
     let points = Points::new(embedding, metric);
     let mut all = vec![Neighbor::default(); embedding.nrows() * per_cell];
-    match search {
-        Search::Exact => {
-            let cells: Vec<usize> = (0..points.len()).collect();
-            let keep = |nearest: &[Neighbor], row: &mut [Neighbor]| row.copy_from_slice(nearest);
-            search_exactly(&points, &cells, per_cell, &mut all, keep, progress)?;
-        }
-        Search::Hnsw => hnsw::search(&points, &mut all, progress)?,
+    if search == Search::Hnsw {
+        hnsw::search(&points, &mut all, progress)?;
+    } else {
+        let cells: Vec<usize> = (0..points.len()).collect();
+        let keep = |nearest: &[Neighbor], row: &mut [Neighbor]| row.copy_from_slice(nearest);
+        points.search(search, &cells, per_cell, &mut all, keep, progress)?;
     }
     Ok(Neighbors { per_cell, all })
 }
@@ -169,6 +174,24 @@ impl Points {
             padded.iter_mut().zip(point - &centre).for_each(|(value, x)| *value = x as f32);
         }
         Self { values, dimensions, manhattan: metric == Metric::Manhattan }
+    }
+
+    fn search<T: Send>(
+        &self,
+        search: Search,
+        wanted: &[usize],
+        per_cell: usize,
+        rows: &mut [T],
+        keep: impl Fn(&[Neighbor], &mut [T]) + Sync,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        match search {
+            // An index pays only if there are many queries.
+            Search::Auto { exact_cells } if wanted.len() > exact_cells && !self.manhattan => {
+                lists::search(self, wanted, per_cell, rows, keep, progress)
+            }
+            _ => search_exactly(self, wanted, per_cell, rows, keep, progress),
+        }
     }
 
     #[inline(always)]

@@ -23,7 +23,8 @@ const TASK_COLUMNS: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
     Converged,
-    /// A fixed number of steps.
+    /// A third of the work: components that stand above the noise, then any directions from within it
+    /// that have nearly as much variance as the true components.
     Rough,
 }
 

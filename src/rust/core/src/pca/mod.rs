@@ -6,13 +6,15 @@ mod spectrum;
 #[cfg(test)]
 mod tests;
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 
 pub use cross_validation::cross_validation_losses;
-use lanczos::{Effort, RESOLUTION, largest_eigenpairs, random_panel};
+pub use lanczos::Effort;
+use lanczos::{RESOLUTION, largest_eigenpairs, random_panel};
 pub use spectrum::{standardized_gram, symmetric_eigenvalues};
 
-use crate::counts::Packed;
+use crate::counts::{CellSubset, Counts, Packed};
+use crate::random::{Key, Purpose};
 use crate::simd::Row;
 use crate::{Error, Progress, Result};
 
@@ -29,10 +31,38 @@ pub fn pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result
     pca_with(matrix, components, Effort::Converged, progress)
 }
 
-/// For a third of the work: components that stand above the noise, then any directions from within
-/// it that have nearly as much variance as the true components.
-pub fn rough_pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result<Pca> {
-    pca_with(matrix, components, Effort::Rough, progress)
+/// The PCA of some `genes` of the counts, which must rise, after `transform(gene, cell, value)`.
+///
+/// With more than `most_cells`, the axes come from that many random cells, and all cells are then
+/// projected on them. So the working copy never holds more cells than that.
+pub fn pca_of_counts(
+    counts: &dyn Counts,
+    genes: &[usize],
+    transform: impl Fn(usize, usize, f64) -> f64 + Sync,
+    (components, effort): (usize, Effort),
+    most_cells: usize,
+    progress: Progress<'_>,
+) -> Result<Pca> {
+    let n_cells = counts.n_cells();
+    let pack = |cells: &[usize]| {
+        let transform = |gene: usize, at: usize, value: f64| transform(gene, cells[at], value);
+        let progress = progress.part(0.1 * cells.len() as f64 / n_cells as f64);
+        Packed::new(&CellSubset::new(counts, cells)?, genes, transform, progress)
+    };
+    let mut sample = Key::new(1, Purpose::Lanczos).permutation(n_cells);
+    sample.truncate(most_cells);
+    sample.sort_unstable();
+    let matrix = pack(&sample)?;
+    let mut found = pca_with(&matrix, components, effort, progress.part(0.9))?;
+    if sample.len() < n_cells {
+        let (centre, cells): (_, Vec<usize>) = ({ matrix }.means, (0..n_cells).collect());
+        let mut scores = Array2::zeros((n_cells, components));
+        for (cells, mut scores) in cells.chunks(most_cells).zip(scores.axis_chunks_iter_mut(Axis(0), most_cells)) {
+            scores.assign(&found.project(&pack(cells)?, &centre, progress.uncounted())?);
+        }
+        found.scores = scores;
+    }
+    Ok(found)
 }
 
 fn pca_with(

@@ -1,0 +1,29 @@
+# The adapters' `mapMatrices`: replaces each matrix of a container by `change(values, name)`.
+
+.mapExperimentMatrices <- function(x, change) {
+  names <- SummarizedExperiment::assayNames(x)
+  for (index in seq_along(SummarizedExperiment::assays(x, withDimnames = FALSE))) {
+    values <- SummarizedExperiment::assay(x, index, withDimnames = FALSE)
+    changed <- change(values, names[index] %||% "assay")
+    if (!identical(changed, values)) {
+      SummarizedExperiment::assay(x, index, withDimnames = FALSE) <- changed
+    }
+  }
+  for (index in seq_along(.altExpNames(x))) {
+    inner <- .mapExperimentMatrices(SingleCellExperiment::altExp(x, index, withDimnames = FALSE), change)
+    SingleCellExperiment::altExp(x, index, withDimnames = FALSE) <- inner
+  }
+  x
+}
+
+# Only an Assay5 can hold anything but plain matrices.
+.mapSeuratMatrices <- function(x, change) {
+  for (name in .seuratAssays(x)) {
+    assay <- methods::slot(x, "assays")[[name]]
+    if (inherits(assay, "Assay5")) {
+      methods::slot(assay, "layers") <- lapply(methods::slot(assay, "layers"), change, name)
+      methods::slot(x, "assays")[[name]] <- assay
+    }
+  }
+  x
+}

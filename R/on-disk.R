@@ -1,0 +1,160 @@
+#' Large data: input on disk, approximations and clusters
+#'
+#' Every method takes a million cells through the same calls as a thousand.
+#'
+#' @section Input on disk:
+#' An `HDF5Matrix`, a `TENxMatrix`, an `H5ADMatrix`, any other `DelayedMatrix` or a BPCells matrix, bare or in a
+#' container, is read once in each call. Up to `getOption("limpid.maxSparse")` non-zeros (5e7) it is then held in memory.
+#' Beyond that it goes to a file in `getOption("limpid.scratch")` (by default [tempdir()]), at about 3 bytes for each
+#' non-zero, and may have more than 2^31 of them. The results are the same either way. The file has no name, so nothing
+#' is left behind by an error, an interrupt or a crash.
+#'
+#' A lazy result over such large input holds no counts. It names your file and the checksum of its counts, and reads them
+#' again when first used in a new session. If the file has moved or its counts have changed, it says so; see
+#' [materialize()]. The copy behind the last such result is kept, so that plots are quick.
+#'
+#' @section Approximations:
+#' With more than `getOption("limpid.exactCells")` cells (50,000) in a block, steps whose cost would grow faster than the
+#' input change their route. Set the option to `Inf` to keep the exact ones. All are repeatable.
+#'
+#' * PCA finds its axes on that many random cells, and projects all cells on them.
+#' * Neighbours come from inverted lists, searched until a sample of cells has 98.7% of its true neighbours.
+#' * The DEWAKSS race ends on 8,192 cells, at one step, unless `exhaustive` or `steps` ask for more.
+#'
+#' @section Clusters:
+#' With `BPPARAM`, BiocParallel's workers read the input, fit the levels of `block` and fill a dense result. One block's
+#' fit runs on the threads of the calling machine. Workers need limpid, and the input's file under the same path. Each
+#' uses one thread, or `threads` if that is given. The result equals the serial one; if a worker dies there is an error
+#' and no result. limpid also runs inside your own forked workers, on one thread each.
+#'
+#' @examples
+#' sce <- mockCells(nCells = 200, nGenes = 300)
+#' onDisk <- HDF5Array::writeHDF5Array(SingleCellExperiment::counts(sce))
+#' denoise(onDisk, output = "hdf5", path = tempfile(fileext = ".h5"))
+#' @name limpid-large
+#' @aliases LimpidStore-class LimpidOnDisk-class
+NULL
+
+# Stands for large counts in results and on workers: plain data from which the same counts can be read again.
+setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "ANY", roundingSeed = "ANY"))
+
+# BPCells is known by its class alone.
+.isOnDisk <- function(x) (is(x, "DelayedArray") && length(dim(x)) == 2L) || inherits(x, "IterableMatrix")
+
+# A dgCMatrix or, for large input on disk, a store. `...` goes to .collect().
+.asCounts <- function(x, session, ...) {
+  if (!.isOnDisk(x)) {
+    return(.asSparse(x))
+  }
+  if (any(dim(x) == 0L)) {
+    return(.emptySparse(dim(x)))
+  }
+  .checkFilesExist(x, "`x` is read from ", ", which is gone. Open the file again from where it is now.")
+  isSparse <- !is(x, "DelayedArray") || (DelayedArray::is_sparse(x) && type(x) %in% c("double", "integer"))
+  width <- if (isSparse) 512 else max(DelayedArray::getAutoBlockLength("double") %/% nrow(x), 1)
+  show <- .progressBar(session, "Reading", environment())
+  read <- 0
+  .collect(session = session, ..., function() {
+    show(read / ncol(x))
+    ends <- unique(pmin(read + width * seq_len(if (read == 0) 1L else .countWorkers(session)), ncol(x)))
+    if (read == ncol(x)) {
+      return(NULL)
+    }
+    spans <- Map(c, c(read, ends)[seq_along(ends)] + 1, ends)
+    parts <- .onWorkers(session, spans, .readSpan, x, isSparse)
+    read <<- max(ends)
+    if (isSparse) {
+      # Growth is limited, since the first cells may be far emptier than the rest.
+      width <<- min(ceiling(1e7 * ncol(parts[[1L]]) / max(length(parts[[1L]]@x), 1)), 4 * width)
+    }
+    parts
+  })
+}
+
+.readSpan <- function(span, x, isSparse, session) {
+  part <- x[, seq.int(span[1L], span[2L]), drop = FALSE]
+  withCallingHandlers(
+    .asSparse(if (isSparse) as(part, "dgCMatrix") else DelayedArray::as.matrix(part)),
+    error = function(error) {
+      if (!inherits(error, "limpid_error") && length(.filesOf(x)) > 0L) {
+        .stop("Reading ", .listSome(.filesOf(x)), " failed. Check that it is whole. The cause: ", conditionMessage(error))
+      }
+    }
+  )
+}
+
+# Replaces each path behind a matrix, however deep, by `change(path)`. The slots are those of HDF5Array and BPCells.
+.mapFiles <- function(x, change) {
+  if (is.list(x) && !is.object(x)) {
+    return(lapply(x, function(item) if (isS4(item)) .mapFiles(item, change) else item))
+  }
+  for (name in if (isS4(x) && !is(x, "Matrix")) setdiff(names(attributes(x)), "class")) {
+    value <- attr(x, name)
+    if (name %in% c("filepath", "path", "dir") && .isString(value)) {
+      attr(x, name) <- change(value)
+    } else if (isS4(value) || (is.list(value) && any(vapply(value, isS4, NA)))) {
+      attr(x, name) <- .mapFiles(value, change)
+    }
+  }
+  x
+}
+
+.filesOf <- function(x) {
+  files <- character()
+  .mapFiles(x, function(path) {
+    files <<- union(files, path)
+    path
+  })
+  files
+}
+
+.checkFilesExist <- function(x, before, after) {
+  gone <- Filter(Negate(file.exists), .filesOf(x))
+  if (length(gone) > 0L) .stop(before, .listSome(gone), after)
+}
+
+# The store behind the last lazy result that needed one.
+.lastStore <- new.env()
+
+.stampOf <- function(onDisk) {
+  files <- .filesOf(onDisk@source)
+  list(onDisk@checksum, file.info(c(files, list.files(files, full.names = TRUE)))[c("size", "mtime", "ctime")])
+}
+
+# The input's counts in a form that can be saved or sent.
+.portable <- function(input) {
+  if (!is(input$counts, "LimpidStore")) {
+    return(input$counts)
+  }
+  onDisk <- new(
+    "LimpidOnDisk",
+    Dim = input$dim,
+    source = input$asGiven,
+    checksum = input$checksum,
+    roundingSeed = if (isTRUE(input$isRounded)) input$roundingSeed %||% 0L
+  )
+  list2env(list(stamp = .stampOf(onDisk), counts = input$counts), .lastStore)
+  onDisk
+}
+
+# Undoes .portable().
+.reopen <- function(counts, session) {
+  if (!is(counts, "LimpidOnDisk")) {
+    return(counts)
+  }
+  subject <- "This lazy result reads its counts from "
+  .checkFilesExist(counts, subject, ", which is gone. If it has moved, give the new path to `materialize(source = )`.")
+  stamp <- .stampOf(counts)
+  if (!identical(stamp, .lastStore$stamp)) {
+    rm(list = ls(.lastStore), envir = .lastStore)
+    read <- .asCounts(counts@source, session)
+    if (!is.null(counts@roundingSeed)) {
+      read <- .rewrite(read, "round", session, seed = counts@roundingSeed)
+    }
+    if (!identical(.survey(read, session)$checksum, counts@checksum)) {
+      .stop(subject, .listSome(.filesOf(counts)), ", and they have changed. Restore the file, or denoise it again.")
+    }
+    list2env(list(stamp = stamp, counts = read), .lastStore)
+  }
+  .lastStore$counts
+}

@@ -1,0 +1,262 @@
+//! Approximate neighbours by inverted lists.
+//!
+//! k-means cuts the cells into lists, and a cell is compared with those in the lists of its nearest
+//! centres, by matrix products. How many lists that takes is measured on the data: on a sample of
+//! cells, they must hold nearly all the true neighbours. Nothing depends on the order of the threads.
+
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use rayon::prelude::*;
+
+use super::{Neighbor, Points, exact, search_exactly};
+use crate::random::{Key, Purpose};
+use crate::simd::{Arch, Row, Simd};
+use crate::{Progress, Result};
+
+/// The share of the sample's true neighbours that must be found. The promise is 0.98.
+const RECALL: f64 = 0.987;
+const SAMPLE: usize = 1000;
+/// Lists for each root of the number of cells, and cells for each list in k-means.
+const LISTS_PER_ROOT: f64 = 2.5;
+const TRAINING_CELLS: usize = 32;
+const ROUNDS: usize = 6;
+/// Queries per task: enough that many share each list.
+const TASK_QUERIES: usize = 2048;
+/// The sides of a product, whose scores then stay in the cache.
+const PRODUCT: (usize, usize) = (96, 512);
+
+/// Points as rows of (x, |x|^2). Against (-2 q, 1) they give |x - q|^2 - |q|^2.
+struct Targets {
+    values: Vec<f32>,
+    width: usize,
+}
+
+impl Targets {
+    fn new<'a>(points: impl Iterator<Item = &'a [f32]>, dimensions: usize) -> Self {
+        let row = |point: &'a [f32]| point[..dimensions].iter().copied().chain([point.iter().map(|x| x * x).sum()]);
+        Self { values: points.flat_map(row).collect(), width: dimensions + 1 }
+    }
+
+    fn len(&self) -> usize {
+        self.values.len() / self.width
+    }
+
+    /// Calls `found(position in queries, scores)`, with the scores padded to whole rows by infinity.
+    fn score(
+        &self,
+        span: Range<usize>,
+        points: &Points,
+        queries: &[usize],
+        buffer: &mut Vec<Row>,
+        mut found: impl FnMut(usize, &[Row]),
+    ) {
+        let (len, rows) = (span.len(), span.len().div_ceil(Row::LEN));
+        let targets = &self.values[span.start * self.width..span.end * self.width];
+        let targets = MatRef::from_row_major_slice(targets, len, self.width).to_owned();
+        buffer.resize(buffer.len().max(PRODUCT.0 * rows), Row::default());
+        let mut factors = Vec::new();
+        for (first, queries) in (0..).step_by(PRODUCT.0).zip(queries.chunks(PRODUCT.0)) {
+            factors.clear();
+            for &query in queries {
+                factors.extend(points.get(query)[..self.width - 1].iter().map(|x| -2.0 * x));
+                factors.push(1.0);
+            }
+            let scores = &mut buffer[..queries.len() * rows];
+            scores.chunks_mut(rows).for_each(|scores| scores[rows - 1] = Row([f32::INFINITY; Row::LEN]));
+            let (values, stride) = (bytemuck::cast_slice_mut(scores), rows * Row::LEN);
+            let product = MatMut::from_column_major_slice_with_stride_mut(values, len, queries.len(), stride);
+            let factors = MatRef::from_column_major_slice(&factors, self.width, queries.len());
+            matmul(product, Accum::Replace, &targets, factors, 1.0, Par::Seq);
+            (first..).zip(scores.chunks(rows)).for_each(|(at, scores)| found(at, scores));
+        }
+    }
+
+    /// For each query its `count` nearest targets. The nearest few of those come first.
+    fn nearest(&self, points: &Points, queries: &[usize], count: usize, sorted: usize) -> Vec<u32> {
+        let (mut all, mut keys) = (Vec::with_capacity(queries.len() * count), Vec::new());
+        self.score(0..self.len(), points, queries, &mut Vec::new(), |_, scores| {
+            let scores: &[f32] = bytemuck::cast_slice(scores);
+            let ranked = (0..).zip(&scores[..self.len()]).map(|(target, &score)| key_of(score, target));
+            if count == 1 {
+                return all.push(ranked.min().unwrap_or_default() as u32);
+            }
+            keys.clear();
+            keys.extend(ranked);
+            keys.select_nth_unstable(count - 1);
+            keys[..count].select_nth_unstable(sorted - 1).0.sort_unstable();
+            all.extend(keys[..count].iter().map(|&key| key as u32));
+        });
+        all
+    }
+}
+
+/// Sorts by score, and then by index.
+#[inline(always)]
+fn key_of(score: f32, index: u32) -> u64 {
+    let bits = score.to_bits();
+    u64::from(bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)) << 32 | u64::from(index)
+}
+
+fn score_of(key: u64) -> f32 {
+    let bits = (key >> 32) as u32;
+    f32::from_bits(bits ^ (!(bits as i32 >> 31) as u32 | 1 << 31))
+}
+
+fn assign(centres: &Targets, points: &Points, cells: &[usize], progress: Progress<'_>) -> Result<Vec<u32>> {
+    let task = |cells: &[usize]| progress.check().map(|()| centres.nearest(points, cells, 1, 1));
+    Ok(cells.par_chunks(TASK_QUERIES).map(task).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Lloyd's algorithm, from the first cells of `sample`.
+fn find_centres(points: &Points, sample: &[usize], count: usize, progress: Progress<'_>) -> Result<Targets> {
+    let mut means: Vec<Vec<f32>> = sample[..count].iter().map(|&cell| points.get(cell).to_vec()).collect();
+    let targets = |means: &[Vec<f32>]| Targets::new(means.iter().map(Vec::as_slice), points.dimensions);
+    for _ in 0..ROUNDS {
+        let mut sizes = vec![0.0; count];
+        for (&cell, list) in sample.iter().zip(assign(&targets(&means), points, sample, progress)?) {
+            let (size, mean) = (&mut sizes[list as usize], &mut means[list as usize]);
+            *size += 1.0;
+            mean.iter_mut().zip(points.get(cell)).for_each(|(mean, x)| *mean += (x - *mean) / *size);
+        }
+    }
+    Ok(targets(&means))
+}
+
+struct Index<'a> {
+    points: &'a Points,
+    centres: Targets,
+    list_of: Vec<u32>,
+    /// The cells, list by list, and where each list starts.
+    members: Vec<u32>,
+    starts: Vec<usize>,
+    targets: Targets,
+}
+
+/// A query's best candidates so far.
+struct Best {
+    keys: Vec<u64>,
+    /// No worse score can be among the best.
+    bound: f32,
+}
+
+impl Best {
+    fn trim(&mut self, len: usize) {
+        if self.keys.len() >= len {
+            self.bound = score_of(*self.keys.select_nth_unstable(len - 1).1);
+            self.keys.truncate(len);
+        }
+    }
+}
+
+#[pulp::with_simd(offer = Arch::new())]
+#[inline(always)]
+fn offer_with<S: Simd>(_simd: S, best: &mut Best, scores: &[Row], cells: &[u32], len: usize) {
+    for (scores, cells) in scores.iter().zip(cells.chunks(Row::LEN)) {
+        for lane in Row(scores.0.map(|score| -score)).lanes_above(-best.bound) {
+            best.keys.push(key_of(scores.0[lane], cells[lane]));
+        }
+    }
+    if best.keys.len() >= 2 * len {
+        best.trim(len);
+    }
+}
+
+impl<'a> Index<'a> {
+    fn new(points: &'a Points, shuffled: &[usize], progress: Progress<'_>) -> Result<Self> {
+        let n_cells = points.len();
+        let count = ((LISTS_PER_ROOT * (n_cells as f64).sqrt()) as usize).min(n_cells);
+        let centres = find_centres(points, &shuffled[..n_cells.min(TRAINING_CELLS * count)], count, progress)?;
+        let list_of = assign(&centres, points, &(0..n_cells).collect::<Vec<_>>(), progress)?;
+        let mut members: Vec<u32> = (0..n_cells as u32).collect();
+        members.par_sort_by_key(|&cell| list_of[cell as usize]);
+        let start = |list: u32| members.partition_point(|&cell| list_of[cell as usize] < list);
+        let starts = (0..=count as u32).map(start).collect();
+        let targets = Targets::new(members.iter().map(|&cell| points.get(cell as usize)), points.dimensions);
+        Ok(Self { points, centres, list_of, members, starts, targets })
+    }
+
+    /// How many lists must be searched.
+    fn probes_needed(&self, sample: &[usize], per_cell: usize, progress: Progress<'_>) -> Result<usize> {
+        let (count, mut homes) = (self.centres.len(), vec![0; sample.len() * per_cell]);
+        let keep = |nearest: &[Neighbor], homes: &mut [u32]| {
+            homes.iter_mut().zip(nearest).for_each(|(home, other)| *home = self.list_of[other.cell as usize]);
+        };
+        exact::search(self.points, sample, per_cell, &mut homes, keep, progress)?;
+        let orders = self.centres.nearest(self.points, sample, count, count);
+        let mut rank_of = vec![0; count];
+        for (order, homes) in orders.chunks(count).zip(homes.chunks_mut(per_cell)) {
+            (0..).zip(order).for_each(|(rank, &list)| rank_of[list as usize] = rank);
+            homes.iter_mut().for_each(|home| *home = rank_of[*home as usize]);
+        }
+        let quantile = (RECALL * homes.len() as f64) as usize;
+        Ok(*homes.select_nth_unstable(quantile).1 as usize + 1)
+    }
+
+    /// At least `len` candidates for each query.
+    fn candidates(&self, queries: &[usize], probes: usize, len: usize, progress: Progress<'_>) -> Result<Vec<Best>> {
+        // The nearest lists go first, and leave a bound that few of the later scores pass.
+        let first = probes.div_ceil(16);
+        let lists = self.centres.nearest(self.points, queries, probes, first);
+        let mut best: Vec<Best> = queries.iter().map(|_| Best { keys: Vec::new(), bound: f32::INFINITY }).collect();
+        let (mut askers, mut buffer) = (vec![Vec::new(); self.centres.len()], Vec::new());
+        for ranks in [0..first, first..probes] {
+            for (at, lists) in lists.chunks(probes).enumerate() {
+                lists[ranks.clone()].iter().for_each(|&list| askers[list as usize].push(at));
+            }
+            for (list, askers) in askers.iter_mut().enumerate().filter(|(_, askers)| !askers.is_empty()) {
+                let cells: Vec<usize> = askers.iter().map(|&at| queries[at]).collect();
+                for start in (self.starts[list]..self.starts[list + 1]).step_by(PRODUCT.1) {
+                    let span = start..self.starts[list + 1].min(start + PRODUCT.1);
+                    self.targets.score(span.clone(), self.points, &cells, &mut buffer, |at, scores| {
+                        offer(&mut best[askers[at]], scores, &self.members[span.clone()], len);
+                    });
+                }
+                askers.clear();
+                progress.check()?;
+            }
+            best.iter_mut().for_each(|best| best.trim(len));
+        }
+        // An outlier's lists may hold too few cells.
+        for (best, &query) in best.iter_mut().zip(queries).filter(|(best, _)| best.keys.len() < len) {
+            *best = self.candidates(&[query], self.centres.len().min(4 * probes), len, progress)?.remove(0);
+        }
+        Ok(best)
+    }
+}
+
+/// Like [`exact::search`], which it falls back on if that would be about as fast.
+pub fn search<T: Send>(
+    points: &Points,
+    wanted: &[usize],
+    per_cell: usize,
+    rows: &mut [T],
+    keep: impl Fn(&[Neighbor], &mut [T]) + Sync,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let shuffled = Key::new(0, Purpose::Insertion).permutation(points.len());
+    let index = Index::new(points, &shuffled, progress.uncounted())?;
+    let probes = index.probes_needed(&shuffled[..points.len().min(SAMPLE)], per_cell, progress.part(0.05))?;
+    if 2 * probes > index.centres.len() {
+        return search_exactly(points, wanted, per_cell, rows, keep, progress.part(0.95));
+    }
+    // Queries of one region ask for the same lists. Regions are the first centres, which are random ones.
+    let regions = (wanted.len() / TASK_QUERIES).clamp(1, index.centres.len());
+    let regions = Targets { values: index.centres.values[..regions * index.centres.width].to_vec(), ..index.centres };
+    let region_of = assign(&regions, points, wanted, progress.uncounted())?;
+    let width = rows.len() / wanted.len();
+    let mut jobs: Vec<_> = region_of.into_iter().zip(wanted.iter().copied().zip(rows.chunks_mut(width))).collect();
+    jobs.sort_by_key(|&(region, (cell, _))| (region, index.list_of[cell]));
+    jobs.par_chunks_mut(TASK_QUERIES).try_for_each(|jobs| {
+        let queries: Vec<usize> = jobs.iter().map(|&(_, (cell, _))| cell).collect();
+        let found = index.candidates(&queries, probes, per_cell + 1, progress)?;
+        let (mut keys, mut nearest) = (Vec::new(), vec![Neighbor::default(); per_cell]);
+        for ((_, (cell, row)), best) in jobs.iter_mut().zip(found) {
+            let candidates: Vec<u32> = best.keys.iter().map(|&key| key as u32).collect();
+            points.keep_nearest(*cell, &candidates, &mut keys, &mut nearest);
+            keep(&nearest, row);
+        }
+        progress.advance(0.95 * jobs.len() as f64 / wanted.len() as f64)
+    })
+}

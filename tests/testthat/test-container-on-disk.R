@@ -1,0 +1,102 @@
+# Sends even the smallest input on disk to a scratch file, in a folder of the test's own.
+localScratch <- function(frame = parent.frame()) {
+  folder <- withr::local_tempdir(.local_envir = frame)
+  withr::local_options(limpid.maxSparse = 0, limpid.scratch = folder, .local_envir = frame)
+  folder
+}
+
+onDisk <- function(counts, path = tempfile(fileext = ".h5"), sparse = FALSE) {
+  HDF5Array::writeHDF5Array(as.matrix(counts), path, "counts", with.dimnames = TRUE, as.sparse = sparse)
+}
+
+# As in a new session.
+forgetStore <- function() rm(list = ls(.lastStore), envir = .lastStore)
+
+test_that("results from a scratch file equal those from memory", {
+  counts <- SingleCellExperiment::counts(mockCells(nCells = 700L, nGenes = 60L, depth = 300, seed = 1L))
+  counts[1:2, 1:9] <- c(300, 70000)
+  block <- rep_len(1:2, 700L)
+  calls <- list(
+    function(x) linear(x, "local", block = block),
+    function(x) linear(x, "posterior", model = "zinbvcp", subsetRow = 1:40, totalMolecules = 1e6),
+    function(x) linear(x, "dewakss", pcs = c(3, 9), k = c(5, 20), seed = 1L),
+    function(x) freemanTukey(x),
+    function(x) choosePCs(x, 5, seed = 1L, verbose = FALSE),
+    function(x) splitMolecules(x, seed = 1L),
+    function(x) compareDenoisers(x, list("local", sqrt), seed = 1L)[c("gain", "logMse")]
+  )
+  expected <- lapply(calls, function(call) call(counts))
+  folder <- localScratch()
+  for (x in list(onDisk(counts), onDisk(counts, sparse = TRUE))) {
+    expect_s4_class(.readInput(x, .session())$counts, "LimpidStore")
+    expect_identical(lapply(calls, function(call) call(x)), expected)
+  }
+  expect_length(dir(folder, all.files = TRUE, no.. = TRUE), 0L)
+})
+
+test_that("faults in large input are named as in small, and leave nothing behind", {
+  counts <- as.matrix(smallCounts())
+  folder <- localScratch()
+  expectRefusal(denoise(onDisk(replace(counts, 125L, -1))), "negative value")
+  expectRefusal(denoise(onDisk(log1p(prop.table(counts, 2L) * 1e4))), "log-normalised")
+  expect_length(dir(folder, all.files = TRUE, no.. = TRUE), 0L)
+  x <- onDisk(counts)
+  withr::with_options(list(limpid.scratch = file.path(folder, "absent")), expectRefusal(denoise(x), "limpid.scratch"))
+  unlink(DelayedArray::path(x))
+  expectRefusal(denoise(x), basename(DelayedArray::path(x)))
+})
+
+test_that("a lazy result reads its file again, and says when that has moved or changed", {
+  counts <- as.matrix(smallCounts())
+  counts[7L] <- 2.5
+  expect_warning(expected <- linear(counts, "local", seed = 1L), "fractional")
+  localScratch()
+  paths <- tempfile(c("old", "new"), fileext = ".h5")
+  sce <- SingleCellExperiment::SingleCellExperiment(list(counts = onDisk(counts, paths[1L])))
+  expect_warning(sce <- denoise(sce, scale = "counts", output = "lazy", seed = 1L, verbose = FALSE), "fractional")
+  sce <- unserialize(serialize(sce, NULL))
+  forgetStore()
+  expect_identical(as.matrix(assayOf(sce)), expected)
+
+  file.rename(paths[1L], paths[2L])
+  expect_error(as.matrix(assayOf(sce)), basename(paths[1L]))
+  sce <- materialize(sce, source = paths[2L])
+  expect_s4_class(assayOf(sce), "DelayedMatrix")
+  expect_identical(as.matrix(assayOf(sce)), expected)
+  expect_identical(as.matrix(assayOf(sce, "counts")), counts)
+
+  rhdf5::h5write(99, paths[2L], "counts", index = list(3L, 4L))
+  expect_error(as.matrix(assayOf(sce)), paste0(basename(paths[2L]), ".*have changed"))
+})
+
+test_that("results go to a new HDF5 file, or become dense, with the same values", {
+  sce <- smallCells()
+  expected <- assayOf(denoise(sce, verbose = FALSE))
+  path <- tempfile(fileext = ".h5")
+  written <- assayOf(denoise(sce, output = "hdf5", path = path, verbose = FALSE))
+  expect_identical(as.matrix(written), expected)
+  expect_identical(DelayedArray::path(written), normalizePath(path))
+  expectRefusal(denoise(sce, output = "hdf5", path = path), "exists already")
+  expectRefusal(denoise(sce, output = "hdf5"), "go together")
+
+  sce <- denoise(denoise(sce, output = "lazy", verbose = FALSE), from = "local", genes = 3:1, output = "lazy", name = "a/b")
+  for (made in list(materialize(sce[, 9:5]), materialize(sce[, 9:5], tempfile(fileext = ".h5")))) {
+    expect_length(.lazyResults(made), 0L)
+    expect_identical(as.matrix(assayOf(made)), expected[, 9:5])
+    expect_identical(as.matrix(assayOf(SingleCellExperiment::altExp(made), 1L)), expected[3:1, 9:5])
+  }
+  expect_identical(materialize(assayOf(sce)), expected)
+  withr::with_options(list(limpid.maxDense = 100), expectRefusal(materialize(sce), "Give a `path`"))
+})
+
+test_that("split layers of Seurat 5 stay on disk", {
+  skipUnlessSeurat5()
+  seurat <- smallSeurat()
+  expected <- layerOf(denoise(seurat, verbose = FALSE))
+  seurat[["RNA"]] <- split(seurat[["RNA"]], seurat$sample)
+  seurat <- .mapSeuratMatrices(seurat, function(values, name) HDF5Array::writeHDF5Array(values, as.sparse = TRUE))
+  localScratch()
+  seurat <- denoise(seurat, output = "lazy", verbose = FALSE)
+  expect_length(.filesOf(.lazyResults(seurat)$denoised), 3L)
+  expect_identical(layerOf(materialize(seurat)), expected)
+})
