@@ -74,6 +74,7 @@
       if (is.data.frame(x) || is(x, "DataFrame")) {
         x <- .frameAsMatrix(x)
       }
+      .checkInputExists(x)
       names <- if (is(x, "dgCMatrix")) {
         x@Dimnames
       } else if (length(dim(x)) == 2L) {

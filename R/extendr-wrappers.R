@@ -24,7 +24,7 @@ native_estimate_capture <- function(call) .Call(wrap__native_estimate_capture, c
 native_assign <- function(call) .Call(wrap__native_assign, call)
 native_infer <- function(call) .Call(wrap__native_infer, call)
 native_draw_parameters <- function(call) .Call(wrap__native_draw_parameters, call)
-native_cores <- function() .Call(wrap__native_cores)
+native_cores <- function(call) .Call(wrap__native_cores, call)
 native_new_store <- function(call) .Call(wrap__native_new_store, call)
 native_append <- function(call) .Call(wrap__native_append, call)
 native_gather <- function(call) .Call(wrap__native_gather, call)

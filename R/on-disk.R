@@ -49,7 +49,7 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
   if (any(dim(x) == 0L)) {
     return(.emptySparse(dim(x)))
   }
-  .checkFilesExist(x, "`x` is read from ", ", which is gone. Open the file again from where it is now.")
+  .checkInputExists(x)
   isSparse <- !is(x, "DelayedArray") || (DelayedArray::is_sparse(x) && type(x) %in% c("double", "integer"))
   width <- if (isSparse) 512 else max(DelayedArray::getAutoBlockLength("double") %/% nrow(x), 1)
   show <- .progressBar(session, "Reading", environment())
@@ -111,6 +111,10 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
 .checkFilesExist <- function(x, before, after) {
   gone <- Filter(Negate(file.exists), .filesOf(x))
   if (length(gone) > 0L) .stop(before, .listSome(gone), after)
+}
+
+.checkInputExists <- function(x) {
+  .checkFilesExist(x, "`x` is read from ", ", which is gone. Open the file again from where it is now.")
 }
 
 # The store behind the last lazy result that needed one.

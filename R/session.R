@@ -32,7 +32,7 @@
   underCheck <- !tolower(Sys.getenv("_R_CHECK_LIMIT_CORES_")) %in% c("", "false") ||
     nzchar(Sys.getenv("_R_CHECK_PACKAGE_NAME_"))
   min(
-    native_cores(),
+    native_cores(list()),
     if (.insideWorker()) {
       1L
     } else if (underCheck) {

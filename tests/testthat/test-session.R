@@ -68,3 +68,8 @@ test_that("a time limit ends the work with R's own error", {
   setTimeLimit(elapsed = 1.5, transient = TRUE)
   expect_error(longWork(FALSE), "time limit")
 })
+
+test_that("every routine takes an argument, so that extendr's first value is one that R protects", {
+  routines <- mget(ls(asNamespace("limpid"), pattern = "^native_"), asNamespace("limpid"))
+  expect_identical(unique(lengths(lapply(routines, formals))), 1L)
+})

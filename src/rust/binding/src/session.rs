@@ -59,8 +59,12 @@ pub fn run_on_block<T: Send>(
 }
 
 // The cores that this process may use, given its affinity and its cgroup.
+//
+// Every routine takes an argument. extendr allocates on meeting its first R value, before it protects
+// that value, so the first must be one that R protects already.
 #[extendr]
-fn native_cores() -> i32 {
+fn native_cores(call: Robj) -> i32 {
+    drop(call);
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32)
 }
 
