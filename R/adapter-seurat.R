@@ -165,15 +165,19 @@
   canStayOnDisk <- all(vapply(matrices, .isOnDisk, NA)) &&
     length(unique(lapply(matrices, is, "DelayedArray"))) == 1L &&
     all(vapply(parts, function(part) identical(part$genes, genes), NA))
-  counts <- if (canStayOnDisk) Reduce(DelayedArray::cbind, matrices) else .bindColumns(lapply(parts, function(part) {
-    counts <- .asSparse(part$counts)
-    .checkSlots(counts)
-    if (identical(part$genes, genes)) {
-      return(counts)
-    }
-    rows <- seq_along(part$genes)
-    Matrix::sparseMatrix(match(part$genes, genes), rows, x = 1, dims = c(length(genes), length(rows))) %*% counts
-  }))
+  counts <- if (canStayOnDisk) {
+    Reduce(DelayedArray::cbind, matrices)
+  } else {
+    .bindColumns(lapply(parts, function(part) {
+      counts <- .asSparse(part$counts)
+      .checkSlots(counts)
+      if (identical(part$genes, genes)) {
+        return(counts)
+      }
+      rows <- seq_along(part$genes)
+      Matrix::sparseMatrix(match(part$genes, genes), rows, x = 1, dims = c(length(genes), length(rows))) %*% counts
+    }))
+  }
   if (!identical(partCells, cells)) {
     counts <- counts[, match(cells, partCells), drop = FALSE]
   }

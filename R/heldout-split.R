@@ -67,7 +67,13 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
   parts <- lapply(parts, .mapCells, session, function(part, cells) part, rows, cells)
   input <- list2env(c(
     .survey(parts$train, session)[c("checksum", "cellTotals", "geneTotals")],
-    list(counts = parts$train, dim = dim(parts$train), genes = whole$genes[rows], cells = whole$cells[cells], isWhole = TRUE)
+    list(
+      counts = parts$train,
+      dim = dim(parts$train),
+      genes = whole$genes[rows],
+      cells = whole$cells[cells],
+      isWhole = TRUE
+    )
   ))
   input$block <- if (!is.null(whole$block)) droplevels(whole$block[cells])
   list(

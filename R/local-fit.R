@@ -146,7 +146,11 @@ fitLocal <- function(
   }
   soundLists <- function(lists) is.integer(lists) && isTRUE(min(lists, 0L) == 0L && max(lists, 0L) < NCOL(lists))
   soundFold <- function(fold) {
-    is.list(fold) && within(fold$basis, -2) && soundGraph(fold$near) && soundLists(fold$wide) && NCOL(fold$wide) == ncol(fold$near)
+    is.list(fold) &&
+      within(fold$basis, -2) &&
+      soundGraph(fold$near) &&
+      soundLists(fold$wide) &&
+      NCOL(fold$wide) == ncol(fold$near)
   }
   soundBlock <- function(block) {
     is.list(block) &&

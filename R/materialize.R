@@ -80,7 +80,11 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
     )
   }
   .adapterFor(x)$mapMatrices(x, function(values, name) {
-    if (old %in% .filesOf(values)) .mapFiles(values, function(path) if (path == old) normalizePath(source) else path) else values
+    if (old %in% .filesOf(values)) {
+      .mapFiles(values, function(path) if (path == old) normalizePath(source) else path)
+    } else {
+      values
+    }
   })
 }
 
@@ -100,11 +104,15 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   on.exit(options(before))
   .writeWhole(path, overwrite = FALSE, function(draft) {
     .withNewH5File(draft, 0, function(file) {
-      .putGroup(file, "layers", "dict", function(group) .eachDataSet(length(matrices), session, "Writing", function(index, session) {
-        done <- 0
-        .putMatrix(group, datasets[index], matrices[[index]], 0L, function(share) session$show(done <<- done + share))
-      }))
+      .putGroup(file, "layers", "dict", function(group) {
+        .eachDataSet(length(matrices), session, "Writing", function(index, session) {
+          done <- 0
+          .putMatrix(group, datasets[index], matrices[[index]], 0L, function(share) session$show(done <<- done + share))
+        })
+      })
     })
   })
-  Map(matrices, paste0("layers/", datasets), f = function(values, dataset) `dimnames<-`(HDF5Array::HDF5Array(path, dataset), dimnames(values)))
+  Map(matrices, paste0("layers/", datasets), f = function(values, dataset) {
+    `dimnames<-`(HDF5Array::HDF5Array(path, dataset), dimnames(values))
+  })
 }

@@ -77,7 +77,12 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
     .asSparse(if (isSparse) as(part, "dgCMatrix") else DelayedArray::as.matrix(part)),
     error = function(error) {
       if (!inherits(error, "limpid_error") && length(.filesOf(x)) > 0L) {
-        .stop("Reading ", .listSome(.filesOf(x)), " failed. Check that it is whole. The cause: ", conditionMessage(error))
+        .stop(
+          "Reading ",
+          .listSome(.filesOf(x)),
+          " failed. Check that it is whole. The cause: ",
+          conditionMessage(error)
+        )
       }
     }
   )

@@ -22,7 +22,9 @@
 .checkOutputPath <- function(output, path) {
   isHdf5 <- .checkChoice(output, c("auto", "dense", "lazy", "hdf5")) == "hdf5"
   if (isHdf5 == is.null(path)) {
-    .stop("`output = \"hdf5\"` and `path` go together, since a temporary file would not outlive R. Give both or neither.")
+    .stop(
+      "`output = \"hdf5\"` and `path` go together, since a temporary file would not outlive R. Give both or neither."
+    )
   }
   if (isHdf5) .checkNewFile(path)
 }
@@ -56,7 +58,9 @@
   output
 }
 
-.tileOnWorker <- function(cells, recipe, counts, rows, session) .tile(recipe, .reopen(counts, session), rows, cells, session)
+.tileOnWorker <- function(cells, recipe, counts, rows, session) {
+  .tile(recipe, .reopen(counts, session), rows, cells, session)
+}
 
 .realize <- function(recipe, input, rows, output, session) {
   dimnames <- if (!is.null(input$genes) || !is.null(input$cells)) list(input$genes[rows], input$cells)

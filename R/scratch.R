@@ -46,7 +46,14 @@ setMethod("dim", "LimpidStore", function(x) x@Dim)
 
 # Some genes (which must rise) and cells of any counts, as a dgCMatrix without names.
 .gather <- function(counts, session, rows = seq_len(nrow(counts)), cells = seq_len(ncol(counts))) {
-  slots <- .native(native_gather, session, "Reading", counts = counts, genes = as.integer(rows), cells = as.integer(cells))
+  slots <- .native(
+    native_gather,
+    session,
+    "Reading",
+    counts = counts,
+    genes = as.integer(rows),
+    cells = as.integer(cells)
+  )
   .checkNonZeros(sum(slots$lengths), "In memory, `x` would have")
   .sparseFromSlots(slots$i, c(0L, as.integer(cumsum(slots$lengths))), slots$x, length(rows))
 }

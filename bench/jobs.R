@@ -15,7 +15,13 @@ reportLazy <- function(method, nCells, nGenes) {
     },
     repeats = 1L
   )
-  target <- paste0("peak ", figure(whole$peak / inputBytes), "x the input of ", figure(inputBytes / 1e9), " GB (under 3x)")
+  target <- paste0(
+    "peak ",
+    figure(whole$peak / inputBytes),
+    "x the input of ",
+    figure(inputBytes / 1e9),
+    " GB (under 3x)"
+  )
   reportRow("Fit and denoise", figure(whole$seconds), figure(whole$peak / 1e9), target)
   reportRow("One gene, slowest of three", figure(max(whole$score)), "", "")
 }

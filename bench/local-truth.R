@@ -22,7 +22,10 @@ againstBulk <- function(shares, cells, counts) {
   change <- function(days) log2((days[genes, 2L] + 1e-6) / (days[genes, 1L] + 1e-6))
   truth <- change(prop.table(days, 2L))
   found <- change(sapply(c(0, 7), function(day) rowMeans(shares[, cells$day == day])))
-  c("Correlation of fold changes" = stats::cor(found, truth), "RMS error of log2 changes" = sqrt(mean((found - truth)^2)))
+  c(
+    "Correlation of fold changes" = stats::cor(found, truth),
+    "RMS error of log2 changes" = sqrt(mean((found - truth)^2))
+  )
 }
 
 # The coefficient of variation of each gene in each condition. smFISH counts are divided by the cell's area.
@@ -34,5 +37,8 @@ againstFish <- function(shares, cells, counts) {
     spread(shares[one$gene[1L], cells$condition == one$condition[1L]]) / spread(one$molecules / one$area)
   })
   ratios <- ratios[is.finite(ratios)]
-  c("Median CV over smFISH's" = stats::median(ratios), "Median absolute log2 of that" = stats::median(abs(log2(ratios))))
+  c(
+    "Median CV over smFISH's" = stats::median(ratios),
+    "Median absolute log2 of that" = stats::median(abs(log2(ratios)))
+  )
 }

@@ -4,7 +4,9 @@ byLimpid <- function(method, ...) {
   function(counts) denoise(counts, method, scale = "counts", output = "dense", seed = 1L, verbose = FALSE, ...)
 }
 
-toDepth <- function(values, counts) sweep(values, 2L, Matrix::colSums(counts) / stats::median(Matrix::colSums(counts)), "*")
+toDepth <- function(values, counts) {
+  sweep(values, 2L, Matrix::colSums(counts) / stats::median(Matrix::colSums(counts)), "*")
+}
 byMagic <- function(counts) toDepth(measurePython("magic", counts, pins = "dewakss")$values, counts)
 byPrototype <- function(counts) measurePython("prototype", counts, pins = "dewakss")$values
 
@@ -30,7 +32,11 @@ reportGains <- function(set, shares, split) {
   peers <- gains[, !colnames(gains) %in% c("local", "prototype")]
   lead <- gains[, "local"] - peers[, which.max(colSums(peers))]
   rounded <- function(value) format(round(value, 1L), nsmall = 1L, trim = TRUE)
-  reportRow(set, rounded(colSums(gains)), paste0(rounded(sum(lead)), " (", rounded(stats::sd(lead) * sqrt(nrow(gains))), ")"))
+  reportRow(
+    set,
+    rounded(colSums(gains)),
+    paste0(rounded(sum(lead)), " (", rounded(stats::sd(lead) * sqrt(nrow(gains))), ")")
+  )
 }
 
 gainColumns <- c("Data", "Local", "Prototype", "Posterior", "MAGIC", "repaired", "DEWAKSS", "repaired")
@@ -62,7 +68,10 @@ benchLocalChecks <- function() {
     function(counts) drawCounts(counts, fitLocal(counts), seed = 1L, verbose = FALSE)[[1L]]
   )
   bed <- testBed()
-  reportTable("Local: gene pairs that correlate above 0.2 (%)", c("Null", names(denoisers), "Drawn rate", "drawCounts()"))
+  reportTable(
+    "Local: gene pairs that correlate above 0.2 (%)",
+    c("Null", names(denoisers), "Drawn rate", "drawCounts()")
+  )
   nulls <- nullSets(bed)
   for (null in names(nulls)) {
     reportRow(null, round(vapply(c(denoisers, draws), falseCorrelation, 0, null = nulls[[null]]), 2L))
@@ -118,21 +127,33 @@ benchLocalSpeed <- function() {
     peer <- measurePython("magic", split$train, pins = "dewakss")
     peer$score <- heldOutGain(peer$values, split)
     peer$values <- NULL
-    local <- measure(split, function(split) denoise(split$train, scale = "counts", output = "dense"), heldOutGain, repeats = 3L)
+    local <- measure(
+      split,
+      function(split) denoise(split$train, scale = "counts", output = "dense"),
+      heldOutGain,
+      repeats = 3L
+    )
     reportRatio("MAGIC", set, peer, local, 8)
     reportRatio("SAVER (extrapolated from 4 genes)", set, c(measureSaver(split$train, 4L), score = NA), local, 500)
   }
 }
 
 benchLocalCompare <- function() {
-  reportTable("compareDenoisers() against its three methods", c("Data", "Fits (s)", "With output (s)", "Comparison (s)"))
+  reportTable(
+    "compareDenoisers() against its three methods",
+    c("Data", "Fits (s)", "With output (s)", "Comparison (s)")
+  )
   for (set in chosenSets(c("pbmc_facs", "pancreas_endo"))) {
     counts <- readSet(set, leastCells = 10L)
     seconds <- function(input, work) measure(input, work, repeats = 3L)$seconds
     train <- holdOut(counts)$train
-    fits <- seconds(train, function(x) lapply(list(fitLocal, fitPosterior, fitDewakss), function(fit) fit(x, seed = 1L)))
+    fits <- seconds(train, function(x) {
+      lapply(list(fitLocal, fitPosterior, fitDewakss), function(fit) fit(x, seed = 1L))
+    })
     outputs <- seconds(train, function(x) {
-      for (method in c("local", "posterior", "dewakss")) denoise(x, method, scale = "counts", seed = 1L)
+      for (method in c("local", "posterior", "dewakss")) {
+        denoise(x, method, scale = "counts", seed = 1L)
+      }
     })
     reportRow(set, figure(c(fits, outputs, seconds(counts, function(x) compareDenoisers(x, seed = 1L)))))
   }

@@ -79,7 +79,14 @@ test_that("results go to a new HDF5 file, or become dense, with the same values"
   expectRefusal(denoise(sce, output = "hdf5", path = path), "exists already")
   expectRefusal(denoise(sce, output = "hdf5"), "go together")
 
-  sce <- denoise(denoise(sce, output = "lazy", verbose = FALSE), from = "local", genes = 3:1, output = "lazy", name = "a/b", verbose = FALSE)
+  sce <- denoise(
+    denoise(sce, output = "lazy", verbose = FALSE),
+    from = "local",
+    genes = 3:1,
+    output = "lazy",
+    name = "a/b",
+    verbose = FALSE
+  )
   for (made in list(materialize(sce[, 9:5]), materialize(sce[, 9:5], tempfile(fileext = ".h5")))) {
     expect_length(.lazyResults(made), 0L)
     expect_identical(as.matrix(assayOf(made)), expected[, 9:5])

@@ -26,7 +26,10 @@ test_that("forked and socket workers give the serial result", {
   withr::defer(BiocParallel::bpstop(sockets))
   for (workers in list(BiocParallel::MulticoreParam(2L, manager.hostname = "127.0.0.1"), sockets)) {
     expect_identical(lapply(methods, run, x = counts, BPPARAM = workers), expected)
-    withr::with_options(list(limpid.maxSparse = 0), expect_identical(run(stored, "local", BPPARAM = workers), expected[[1L]]))
+    withr::with_options(
+      list(limpid.maxSparse = 0),
+      expect_identical(run(stored, "local", BPPARAM = workers), expected[[1L]])
+    )
   }
   expect_identical(parallel::mclapply(methods, run, x = counts, mc.cores = 2L), expected)
   expectRefusal(fitLocal(counts, BPPARAM = 2), "`BPPARAM`")

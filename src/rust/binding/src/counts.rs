@@ -42,7 +42,11 @@ fn native_rewrite(call: Robj) -> List {
         let call = Fields::new(&call);
         let rule = match call.text("rule")? {
             "round" => Rewrite::Round { seed: call.seed("seed")? },
-            "thin" => Rewrite::Thin { share: call.number("share")?, seed: call.seed("seed")?, molecules: call.size("molecules")? },
+            "thin" => Rewrite::Thin {
+                share: call.number("share")?,
+                seed: call.seed("seed")?,
+                molecules: call.size("molecules")?,
+            },
             _ => Rewrite::FreemanTukey { factors: call.reals("factors")? },
         };
         let (counts, mut rewritten) =

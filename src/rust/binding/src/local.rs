@@ -27,7 +27,12 @@ fn native_fit_local(call: Robj) -> List {
         let sizes: [u32; 2] =
             call.codes("others")?.try_into().map_err(|_| Error::Invalid("others"))?;
         let neighbors = sizes.map(|others| others as usize);
-        let options = Options { depth: call.reals("depth")?, embedding, neighbors, exact_cells: call.size("exactCells")? };
+        let options = Options {
+            depth: call.reals("depth")?,
+            embedding,
+            neighbors,
+            exact_cells: call.size("exactCells")?,
+        };
         let fit = run_on_block(&call, |counts, progress| fit(counts, &options, progress))?;
 
         let folds = fit.folds.into_iter().map(|fold| {
@@ -63,7 +68,11 @@ impl Block {
 
     fn prior<'a>(&'a self, counts: &'a dyn Counts) -> Result<Prior<'a>> {
         let folds = self.folds.iter().map(|fold| {
-            Ok(Fold { near: fold.sparse("near")?, wide: fold.codes("wide")?, basis: fold.table("basis")? })
+            Ok(Fold {
+                near: fold.sparse("near")?,
+                wide: fold.codes("wide")?,
+                basis: fold.table("basis")?,
+            })
         });
         let neighborhoods = Neighborhoods {
             counts,

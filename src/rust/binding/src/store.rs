@@ -21,7 +21,8 @@ pub enum Source<'a> {
 
 /// A handle that was saved and read back points nowhere.
 fn with_store<T>(handle: Robj, work: impl FnOnce(&mut Arc<Store>) -> T) -> Result<T> {
-    let mut handle = ExternalPtr::<Arc<Store>>::try_from(handle).map_err(|_| Error::Invalid("handle"))?;
+    let mut handle =
+        ExternalPtr::<Arc<Store>>::try_from(handle).map_err(|_| Error::Invalid("handle"))?;
     handle.try_addr_mut().map(work).map_err(|_| Error::Invalid("handle"))
 }
 
@@ -65,7 +66,8 @@ fn native_new_store(call: Robj) -> List {
 fn native_append(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
-        let (counts, handle) = (call.sparse("counts")?, call.find("handle").cloned().unwrap_or_default());
+        let (counts, handle) =
+            (call.sparse("counts")?, call.find("handle").cloned().unwrap_or_default());
         with_store(handle, |store| {
             let store = Arc::get_mut(store).ok_or(Error::Invalid("handle"))?;
             run(&call, |progress| store.append(&counts, progress)).map(Robj::from)
@@ -77,10 +79,12 @@ fn native_append(call: Robj) -> List {
 fn native_gather(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
-        let (counts, genes, cells) = (call.counts("counts")?, call.indices("genes")?, call.indices("cells")?);
+        let (counts, genes, cells) =
+            (call.counts("counts")?, call.indices("genes")?, call.indices("cells")?);
         let pieces = run(&call, |progress| gather(&counts, &genes, &cells, progress))?;
         let len = pieces.iter().map(|piece| piece.rows.len()).sum();
-        let (mut rows, mut values, mut lengths) = (Buffer::integers(len)?, Buffer::reals(len)?, Vec::new());
+        let (mut rows, mut values, mut lengths) =
+            (Buffer::integers(len)?, Buffer::reals(len)?, Vec::new());
         let mut start = 0;
         for piece in pieces {
             let span = start..start + piece.rows.len();

@@ -69,30 +69,42 @@ pub fn score(
         }
         Prediction::Sparse(values) => {
             let of_block = |(cells, scores): (&[usize], &mut [Score])| {
-                let (values, held_out) = (values.read(cells, 0..n_genes)?, held_out.read(cells, 0..n_genes)?);
+                let (values, held_out) =
+                    (values.read(cells, 0..n_genes)?, held_out.read(cells, 0..n_genes)?);
                 let columns = values.cells().zip(held_out.cells()).zip(cells);
-                for (score, ((Entries { genes, values }, entries), &cell)) in scores.iter_mut().zip(columns) {
-                    let find = |gene: usize| genes.binary_search(&(gene as u32)).map_or(0.0, |at| values[at]);
+                for (score, ((Entries { genes, values }, entries), &cell)) in
+                    scores.iter_mut().zip(columns)
+                {
+                    let find = |gene: usize| {
+                        genes.binary_search(&(gene as u32)).map_or(0.0, |at| values[at])
+                    };
                     *score = add_up(values).score(find, entries, expected[cell]);
                 }
                 progress.advance(cells.len() as f64 / n_cells as f64)
             };
-            cells.par_chunks(BLOCK_CELLS).zip(scores.par_chunks_mut(BLOCK_CELLS)).try_for_each(of_block)?;
+            cells
+                .par_chunks(BLOCK_CELLS)
+                .zip(scores.par_chunks_mut(BLOCK_CELLS))
+                .try_for_each(of_block)?;
         }
         Prediction::Denoiser(denoiser) => {
             let (genes, mut cells): (Vec<usize>, _) = ((0..n_genes).collect(), cells);
             if let Some(turns) = denoiser.turns()? {
                 cells.sort_by_key(|&cell| turns[cell]);
             }
-            let width = (n_genes * n_cells / TILES).clamp(TILE_VALUES.0, TILE_VALUES.1).div_ceil(n_genes);
+            let width =
+                (n_genes * n_cells / TILES).clamp(TILE_VALUES.0, TILE_VALUES.1).div_ceil(n_genes);
             let mut buffer = vec![0.0; n_genes * width.min(n_cells)];
             for cells in cells.chunks(width) {
                 let tile = &mut buffer[..n_genes * cells.len()];
                 let progress = progress.part(cells.len() as f64 / n_cells as f64);
                 write_tile(denoiser, Scale::Linear, &genes, cells, tile, progress)?;
                 let block = held_out.read(cells, 0..n_genes)?;
-                let columns = tile.par_chunks(n_genes).zip(block.cells().collect::<Vec<_>>()).zip(cells);
-                let of_cell = |((values, entries), &cell)| (cell, dense(cell, entries, values, add_up(values)));
+                let columns =
+                    tile.par_chunks(n_genes).zip(block.cells().collect::<Vec<_>>()).zip(cells);
+                let of_cell = |((values, entries), &cell)| {
+                    (cell, dense(cell, entries, values, add_up(values)))
+                };
                 for (cell, score) in columns.map(of_cell).collect::<Vec<_>>() {
                     scores[cell] = score;
                 }

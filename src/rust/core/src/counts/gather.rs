@@ -16,7 +16,12 @@ pub struct Piece {
 }
 
 /// `genes` must rise, and are numbered from zero in the result. Stored zeros are left out.
-pub fn gather(counts: &dyn Counts, genes: &[usize], cells: &[usize], progress: Progress<'_>) -> Result<Vec<Piece>> {
+pub fn gather(
+    counts: &dyn Counts,
+    genes: &[usize],
+    cells: &[usize],
+    progress: Progress<'_>,
+) -> Result<Vec<Piece>> {
     let range = genes.first().map_or(0, |&first| first)..genes.last().map_or(0, |last| last + 1);
     Error::unless(genes.is_sorted_by(|a, b| a < b) && range.end <= counts.n_genes(), "genes")?;
     let mut row_of = vec![u32::MAX; counts.n_genes()];
@@ -25,7 +30,9 @@ pub fn gather(counts: &dyn Counts, genes: &[usize], cells: &[usize], progress: P
         let mut piece = Piece::default();
         for entries in counts.read(block, range.clone())?.cells() {
             let start = piece.rows.len();
-            for (gene, value) in entries.iter().filter(|&(gene, value)| value != 0.0 && row_of[gene] != u32::MAX) {
+            for (gene, value) in
+                entries.iter().filter(|&(gene, value)| value != 0.0 && row_of[gene] != u32::MAX)
+            {
                 piece.rows.push(row_of[gene]);
                 piece.values.push(value);
             }

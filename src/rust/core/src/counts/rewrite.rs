@@ -41,7 +41,8 @@ pub fn rewrite(
             let key = Key::new(seed, Purpose::Rounding);
             map(counts, values, progress, |gene, cell, value| {
                 let is_whole = (value - value.round()).abs() <= WHOLE_TOLERANCE;
-                (value + if is_whole { 0.5 } else { key.at(first_cell + cell).at(gene).uniform() }).floor()
+                (value + if is_whole { 0.5 } else { key.at(first_cell + cell).at(gene).uniform() })
+                    .floor()
             })
         }
         Rewrite::Thin { share, seed, molecules } => {
@@ -53,7 +54,9 @@ pub fn rewrite(
         }
         Rewrite::FreemanTukey { factors } => {
             Error::unless(factors.len() >= first_cell + counts.n_cells(), "factors")?;
-            map(counts, values, progress, |_, cell, value| freeman_tukey(value * factors[first_cell + cell]))
+            map(counts, values, progress, |_, cell, value| {
+                freeman_tukey(value * factors[first_cell + cell])
+            })
         }
     }
 }

@@ -26,7 +26,12 @@ pub struct Store {
 impl Store {
     /// The file loses its name at once, so it cannot outlive the store or the process.
     pub fn create(path: &Path, n_genes: usize) -> Result<Self> {
-        let file = File::options().read(true).append(true).create_new(true).open(path).map_err(Error::scratch)?;
+        let file = File::options()
+            .read(true)
+            .append(true)
+            .create_new(true)
+            .open(path)
+            .map_err(Error::scratch)?;
         std::fs::remove_file(path).map_err(Error::scratch)?;
         Ok(Self { file, n_genes, offsets: vec![0], value_bytes: Vec::new() })
     }
@@ -53,9 +58,16 @@ impl Store {
     }
 
     /// Appends the entries of one cell that lie within `wanted`.
-    fn decode(&self, cell: usize, bytes: &[u8], wanted: &Range<usize>, into: &mut (Vec<u32>, Vec<f64>)) {
+    fn decode(
+        &self,
+        cell: usize,
+        bytes: &[u8],
+        wanted: &Range<usize>,
+        into: &mut (Vec<u32>, Vec<f64>),
+    ) {
         let width = usize::from(self.value_bytes[cell]);
-        let (genes, values) = bytes.split_at(bytes.len() / (self.gene_bytes() + width) * self.gene_bytes());
+        let (genes, values) =
+            bytes.split_at(bytes.len() / (self.gene_bytes() + width) * self.gene_bytes());
         let span = if self.gene_bytes() == 2 {
             decode_genes::<u16, 2>(genes, wanted, &mut into.0)
         } else {
@@ -73,7 +85,11 @@ impl Store {
 
 /// Returns the bytes of a value.
 fn encode(Entries { genes, values }: Entries<'_>, gene_bytes: usize, bytes: &mut Vec<u8>) -> u8 {
-    fn put<T: Pod + Into<f64>>(values: &[f64], narrow: impl Fn(f64) -> T, bytes: &mut Vec<u8>) -> Option<u8> {
+    fn put<T: Pod + Into<f64>>(
+        values: &[f64],
+        narrow: impl Fn(f64) -> T,
+        bytes: &mut Vec<u8>,
+    ) -> Option<u8> {
         values.iter().all(|&value| narrow(value).into() == value).then(|| {
             bytes.extend(cast_slice(&values.iter().copied().map(&narrow).collect::<Vec<T>>()));
             size_of::<T>() as u8
@@ -104,7 +120,9 @@ fn decode_genes<T: Pod + Into<u32>, const N: usize>(
     genes: &mut Vec<u32>,
 ) -> Range<usize> {
     let all = bytes.as_chunks::<N>().0;
-    let seek = |gene: usize| all.partition_point(|bytes| (pod_read_unaligned::<T>(bytes).into() as usize) < gene);
+    let seek = |gene: usize| {
+        all.partition_point(|bytes| (pod_read_unaligned::<T>(bytes).into() as usize) < gene)
+    };
     let span = seek(wanted.start)..seek(wanted.end);
     genes.extend(numbers::<T, u32>(all[span.clone()].as_flattened()));
     span
@@ -133,7 +151,8 @@ impl Counts for Store {
 
     fn read(&self, cells: &[usize], genes: Range<usize>) -> Result<Block<'_>> {
         Error::unless(cells.iter().all(|&cell| cell < self.n_cells()), "cells")?;
-        let stored: u64 = cells.iter().map(|&cell| self.offsets[cell + 1] - self.offsets[cell]).sum();
+        let stored: u64 =
+            cells.iter().map(|&cell| self.offsets[cell + 1] - self.offsets[cell]).sum();
         let most = (stored as usize / 3).min(cells.len() * genes.len());
         let mut entries = (Vec::with_capacity(most), Vec::with_capacity(most));
         let (mut spans, mut buffer) = (Vec::with_capacity(cells.len()), Vec::new());
@@ -164,13 +183,19 @@ mod tests {
     fn every_read_equals_that_of_the_source() {
         for n_genes in [300, 70_000] {
             let kinds = [0.0, 255.0, 65_535.0, 0.5, -1e9, 0.1];
-            let value = |gene: usize, cell: usize| kinds[cell % 6] * f64::from((gene + cell) % 7 < 3);
+            let value =
+                |gene: usize, cell: usize| kinds[cell % 6] * f64::from((gene + cell) % 7 < 3);
             let matrix = Matrix::from_fn(n_genes, 13, value);
-            let path = std::env::temp_dir().join(format!("limpid-{}-{n_genes}", std::process::id()));
+            let path =
+                std::env::temp_dir().join(format!("limpid-{}-{n_genes}", std::process::id()));
             let mut store = Store::create(&path, n_genes).unwrap();
             assert!(!path.exists());
-            (0..2).for_each(|_| store.append(&matrix.counts(), Monitor::default().progress()).unwrap());
-            let pairs = |block: Block<'_>| -> Vec<Vec<_>> { block.cells().map(|cell| cell.iter().collect()).collect() };
+            (0..2).for_each(|_| {
+                store.append(&matrix.counts(), Monitor::default().progress()).unwrap()
+            });
+            let pairs = |block: Block<'_>| -> Vec<Vec<_>> {
+                block.cells().map(|cell| cell.iter().collect()).collect()
+            };
             for cells in [(0..26).collect(), vec![25, 3, 3, 4, 0], vec![]] {
                 let originals: Vec<usize> = cells.iter().map(|cell| cell % 13).collect();
                 for genes in [0..n_genes, 5..5, 17..n_genes - 1] {

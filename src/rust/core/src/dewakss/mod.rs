@@ -100,8 +100,17 @@ fn fit_holding(
     one_search: bool,
     progress: Progress<'_>,
 ) -> Result<Fit> {
-    let &Options { normalization, start, metric, search, settings, steps, exhaustive, seed, exact_cells } =
-        options;
+    let &Options {
+        normalization,
+        start,
+        metric,
+        search,
+        settings,
+        steps,
+        exhaustive,
+        seed,
+        exact_cells,
+    } = options;
     let n_cells = counts.n_cells();
     Error::unless(normalization.factors.len() == n_cells && n_cells > 1, "factors")?;
     Error::unless(
@@ -123,13 +132,23 @@ fn fit_holding(
         let mut genes = genes.clone();
         genes.retain(|&gene| marked.is_none_or(|marked| marked[gene]));
         let wanted = (pcs, Effort::Converged);
-        components = Some(pca_of_counts(counts, &genes, transform, wanted, exact_cells, progress.part(0.35))?);
+        components = Some(pca_of_counts(
+            counts,
+            &genes,
+            transform,
+            wanted,
+            exact_cells,
+            progress.part(0.35),
+        )?);
     }
-    let matrix = (!is_sampled).then(|| Packed::new(counts, &genes, transform, progress.part(0.02))).transpose()?;
+    let matrix = (!is_sampled)
+        .then(|| Packed::new(counts, &genes, transform, progress.part(0.02)))
+        .transpose()?;
     let mut variances = Vec::new();
     let source = match start {
         Start::Values(_) => {
-            let embed = || pca(matrix.as_ref().expect("a small input is packed"), pcs, progress.part(0.35));
+            let embed =
+                || pca(matrix.as_ref().expect("a small input is packed"), pcs, progress.part(0.35));
             let found = components.map_or_else(embed, Ok)?;
             variances = found.variances;
             Source::Embedding(found.scores.mapv(|score| score as f32), metric, search)

@@ -5,8 +5,8 @@
 
 use rayon::prelude::*;
 
-use crate::graph::Normalization;
 use crate::counts::{Block, Counts, Packed, TILE_GENES, add_cell};
+use crate::graph::Normalization;
 use crate::simd::{Arch, Row, Simd};
 use crate::{Progress, Result};
 
@@ -86,9 +86,15 @@ impl<'a> Scorer<'a> {
                 directly(matrix, combination, (&mut scratch[..]).try_into().expect("a whole tile"))
             }
             Self::Streamed(counts, normalization) => {
-                let cells: Vec<usize> = combination.cells.iter().map(|&cell| cell as usize).collect();
+                let cells: Vec<usize> =
+                    combination.cells.iter().map(|&cell| cell as usize).collect();
                 scratch.resize(counts.n_genes(), Row::default());
-                streamed(&counts.read(&cells, 0..counts.n_genes())?, normalization, combination, scratch)
+                streamed(
+                    &counts.read(&cells, 0..counts.n_genes())?,
+                    normalization,
+                    combination,
+                    scratch,
+                )
             }
         })
     }
@@ -140,7 +146,9 @@ fn streamed_with<S: Simd>(
     combination: &Combination,
     sums: &mut [Row],
 ) -> [f64; Row::LEN] {
-    for ((entries, &cell), weights) in block.cells().zip(&combination.cells).zip(&combination.weights) {
+    for ((entries, &cell), weights) in
+        block.cells().zip(&combination.cells).zip(&combination.weights)
+    {
         for (gene, value) in entries.iter() {
             sums[gene].add_scaled(simd, weights, normalization.apply(cell as usize, value) as f32);
         }

@@ -39,8 +39,17 @@ fn run(
     let factors = vec![1.0; matrix.n_cells()];
     let normalization = Normalization { factors: &factors, freeman_tukey: false };
     let (start, metric, search) = (Start::Values(None), Metric::Euclidean, Search::Exact);
-    let options =
-        Options { normalization, start, metric, search, settings, steps, exhaustive, seed, exact_cells: usize::MAX };
+    let options = Options {
+        normalization,
+        start,
+        metric,
+        search,
+        settings,
+        steps,
+        exhaustive,
+        seed,
+        exact_cells: usize::MAX,
+    };
     // Odd seeds take the route of large inputs.
     fit_holding(&matrix.counts(), &options, seed % 2 == 1, Monitor::default().progress()).unwrap()
 }
@@ -80,13 +89,20 @@ fn all_routes_give_the_same_lengths() {
             .sum::<f64>()
     };
     let expected: f64 = (0..9000).map(|gene| combined(gene).powi(2)).sum();
-    let (counts, as_is) = (matrix.counts(), Normalization { factors: &[1.0; 30], freeman_tukey: false });
-    for scorer in [Scorer::Streamed(&counts, as_is), Scorer::Direct(&packed), Scorer::gram(&packed, monitor.progress()).unwrap()] {
+    let (counts, as_is) =
+        (matrix.counts(), Normalization { factors: &[1.0; 30], freeman_tukey: false });
+    for scorer in [
+        Scorer::Streamed(&counts, as_is),
+        Scorer::Direct(&packed),
+        Scorer::gram(&packed, monitor.progress()).unwrap(),
+    ] {
         for lanes in [1, Row::LEN] {
-            let found = scorer.squared_lengths(
-                &Combination { cells: cells.to_vec(), weights: weights.to_vec(), lanes },
-                &mut Vec::new(),
-            ).unwrap();
+            let found = scorer
+                .squared_lengths(
+                    &Combination { cells: cells.to_vec(), weights: weights.to_vec(), lanes },
+                    &mut Vec::new(),
+                )
+                .unwrap();
             (0..lanes).for_each(|lane| {
                 assert_near(found[lane], expected * ((lane + 1) as f64).powi(2), 1e-5)
             });

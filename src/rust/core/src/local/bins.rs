@@ -35,10 +35,12 @@ pub fn group_bins(ranked: &[usize], totals: &[f64], n_cells: usize) -> Vec<Group
     let seen = |&gene: &usize| -n_cells * (-totals[gene] / n_cells).exp_m1();
     let bins = (0..bins).map(|bin| &ranked[bin * len / bins..(bin + 1) * len / bins]);
     // The first gene is the densest.
-    let within_memory = |genes: &[usize]| (MOST_POOLED / seen(&genes[0]).max(n_cells / 8.0)) as usize + 1;
+    let within_memory =
+        |genes: &[usize]| (MOST_POOLED / seen(&genes[0]).max(n_cells / 8.0)) as usize + 1;
     let bins = bins.flat_map(|mut rest| {
         std::iter::from_fn(move || {
-            let size = if rest.is_empty() { None } else { Some(within_memory(rest).min(rest.len())) };
+            let size =
+                if rest.is_empty() { None } else { Some(within_memory(rest).min(rest.len())) };
             rest.split_off(..size?)
         })
     });

@@ -46,7 +46,8 @@ pub fn graphs(
     exact_cells: usize,
     progress: Progress<'_>,
 ) -> Result<(Graph, Vec<u32>)> {
-    let neighbors = find_neighbors(embedding, wide, Metric::Euclidean, Search::Auto { exact_cells }, progress)?;
+    let neighbors =
+        find_neighbors(embedding, wide, Metric::Euclidean, Search::Auto { exact_cells }, progress)?;
     let edges = Edges::new(&neighbors.nearest(near)?)?;
     let mode = Mode::Distances { global: false };
     let kernel = Kernel { others: near, mode, decay: 1.0, symmetrize: true };

@@ -121,7 +121,8 @@ impl<'s, 'a> Slab<'s, 'a> {
         for (fold, span) in self.panels_of.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
             let mut panels = vec![Panel::default(); span.len()];
             let around = &self.of.folds[fold];
-            let (block, ones) = (around.near.read(cells, all_cells.clone())?, vec![1.0; around.wide_of(0).len()]);
+            let (block, ones) =
+                (around.near.read(cells, all_cells.clone())?, vec![1.0; around.wide_of(0).len()]);
             for (position, (&cell, near)) in cells.iter().zip(block.cells()).enumerate() {
                 let weights = [near, Entries { genes: around.wide_of(cell), values: &ones }];
                 average(self, fold, cell, weights, &mut sums, &mut panels);

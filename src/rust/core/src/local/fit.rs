@@ -73,16 +73,32 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
                 let informs = |gene: usize| n_folds == 1 || fold_of[gene] as usize != fold;
                 let genes: Vec<usize> =
                     (0..n_genes).filter(|&gene| is_embedded(gene) && informs(gene)).collect();
-                embed::embed(counts, &shares, &totals, &genes, (pcs, options.exact_cells), progress.part(0.5))?
+                embed::embed(
+                    counts,
+                    &shares,
+                    &totals,
+                    &genes,
+                    (pcs, options.exact_cells),
+                    progress.part(0.5),
+                )?
             }
         };
         Error::unless(embedding.nrows() == n_cells, "embedding")?;
-        let (near, wide) = embed::graphs(embedding.view(), options.neighbors, options.exact_cells, progress.part(0.5))?;
+        let (near, wide) = embed::graphs(
+            embedding.view(),
+            options.neighbors,
+            options.exact_cells,
+            progress.part(0.5),
+        )?;
         Ok(FittedFold { near, wide, basis: embed::basis(embedding.view(), &shares) })
     };
     // Side by side, folds and bins hide each other's serial steps, but add up their memory.
     let in_turn = if totals.iter().sum::<f64>() > FEW_MOLECULES { usize::MAX } else { 1 };
-    let folds = (0..n_folds).into_par_iter().with_min_len(in_turn).map(arrange).collect::<Result<Vec<_>>>()?;
+    let folds = (0..n_folds)
+        .into_par_iter()
+        .with_min_len(in_turn)
+        .map(arrange)
+        .collect::<Result<Vec<_>>>()?;
     let slopes = project(counts, &shares, &folds, &fold_of, progress.part(0.05))?;
 
     let offsets: Vec<Vec<u32>> = folds.iter().map(|fold| offsets_of(&fold.near)).collect();
@@ -101,8 +117,10 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
     let mut coefficients = Array2::zeros((n_genes, ESTIMATES));
     let mut shapes = vec![1.0; n_genes];
     let groups = group_bins(&ranked, &totals, n_cells);
-    let fit_group = |group: &Group| group.fit(&neighborhoods, progress.part(0.35 / groups.len() as f64));
-    let fitted = groups.par_iter().with_min_len(in_turn).map(fit_group).collect::<Result<Vec<_>>>()?;
+    let fit_group =
+        |group: &Group| group.fit(&neighborhoods, progress.part(0.35 / groups.len() as f64));
+    let fitted =
+        groups.par_iter().with_min_len(in_turn).map(fit_group).collect::<Result<Vec<_>>>()?;
     for (&gene, (weights, shape)) in ranked.iter().zip(fitted.concat()) {
         coefficients.row_mut(gene).assign(&aview1(&weights).mapv(f64::from));
         shapes[gene] = shape;

@@ -43,7 +43,13 @@ pub struct Law {
 
 #[pulp::with_simd(update = Arch::new())]
 #[inline(always)]
-pub fn update_with<S: Simd>(simd: S, panels: &[Panel], genes: &[Parameters], chance: f32, laws: &mut [Law]) {
+pub fn update_with<S: Simd>(
+    simd: S,
+    panels: &[Panel],
+    genes: &[Parameters],
+    chance: f32,
+    laws: &mut [Law],
+) {
     // Short passes let the CPU overlap the long chains of many panels.
     for ((panel, genes), law) in panels.iter().zip(genes).zip(&mut *laws) {
         set_prior(simd, panel, genes, chance, law);

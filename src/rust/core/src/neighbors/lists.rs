@@ -35,7 +35,9 @@ struct Targets {
 
 impl Targets {
     fn new<'a>(points: impl Iterator<Item = &'a [f32]>, dimensions: usize) -> Self {
-        let row = |point: &'a [f32]| point[..dimensions].iter().copied().chain([point.iter().map(|x| x * x).sum()]);
+        let row = |point: &'a [f32]| {
+            point[..dimensions].iter().copied().chain([point.iter().map(|x| x * x).sum()])
+        };
         Self { values: points.flat_map(row).collect(), width: dimensions + 1 }
     }
 
@@ -64,9 +66,12 @@ impl Targets {
                 factors.push(1.0);
             }
             let scores = &mut buffer[..queries.len() * rows];
-            scores.chunks_mut(rows).for_each(|scores| scores[rows - 1] = Row([f32::INFINITY; Row::LEN]));
+            scores
+                .chunks_mut(rows)
+                .for_each(|scores| scores[rows - 1] = Row([f32::INFINITY; Row::LEN]));
             let (values, stride) = (bytemuck::cast_slice_mut(scores), rows * Row::LEN);
-            let product = MatMut::from_column_major_slice_with_stride_mut(values, len, queries.len(), stride);
+            let product =
+                MatMut::from_column_major_slice_with_stride_mut(values, len, queries.len(), stride);
             let factors = MatRef::from_column_major_slice(&factors, self.width, queries.len());
             matmul(product, Accum::Replace, &targets, factors, 1.0, Par::Seq);
             (first..).zip(scores.chunks(rows)).for_each(|(at, scores)| found(at, scores));
@@ -78,7 +83,8 @@ impl Targets {
         let (mut all, mut keys) = (Vec::with_capacity(queries.len() * count), Vec::new());
         self.score(0..self.len(), points, queries, &mut Vec::new(), |_, scores| {
             let scores: &[f32] = bytemuck::cast_slice(scores);
-            let ranked = (0..).zip(&scores[..self.len()]).map(|(target, &score)| key_of(score, target));
+            let ranked =
+                (0..).zip(&scores[..self.len()]).map(|(target, &score)| key_of(score, target));
             if count == 1 {
                 return all.push(ranked.min().unwrap_or_default() as u32);
             }
@@ -104,21 +110,36 @@ fn score_of(key: u64) -> f32 {
     f32::from_bits(bits ^ (!(bits as i32 >> 31) as u32 | 1 << 31))
 }
 
-fn assign(centres: &Targets, points: &Points, cells: &[usize], progress: Progress<'_>) -> Result<Vec<u32>> {
+fn assign(
+    centres: &Targets,
+    points: &Points,
+    cells: &[usize],
+    progress: Progress<'_>,
+) -> Result<Vec<u32>> {
     let task = |cells: &[usize]| progress.check().map(|()| centres.nearest(points, cells, 1, 1));
     Ok(cells.par_chunks(TASK_QUERIES).map(task).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// Lloyd's algorithm, from the first cells of `sample`.
-fn find_centres(points: &Points, sample: &[usize], count: usize, progress: Progress<'_>) -> Result<Targets> {
-    let mut means: Vec<Vec<f32>> = sample[..count].iter().map(|&cell| points.get(cell).to_vec()).collect();
-    let targets = |means: &[Vec<f32>]| Targets::new(means.iter().map(Vec::as_slice), points.dimensions);
+fn find_centres(
+    points: &Points,
+    sample: &[usize],
+    count: usize,
+    progress: Progress<'_>,
+) -> Result<Targets> {
+    let mut means: Vec<Vec<f32>> =
+        sample[..count].iter().map(|&cell| points.get(cell).to_vec()).collect();
+    let targets =
+        |means: &[Vec<f32>]| Targets::new(means.iter().map(Vec::as_slice), points.dimensions);
     for _ in 0..ROUNDS {
         let mut sizes = vec![0.0; count];
-        for (&cell, list) in sample.iter().zip(assign(&targets(&means), points, sample, progress)?) {
+        for (&cell, list) in sample.iter().zip(assign(&targets(&means), points, sample, progress)?)
+        {
             let (size, mean) = (&mut sizes[list as usize], &mut means[list as usize]);
             *size += 1.0;
-            mean.iter_mut().zip(points.get(cell)).for_each(|(mean, x)| *mean += (x - *mean) / *size);
+            mean.iter_mut()
+                .zip(points.get(cell))
+                .for_each(|(mean, x)| *mean += (x - *mean) / *size);
         }
     }
     Ok(targets(&means))
@@ -167,21 +188,35 @@ impl<'a> Index<'a> {
     fn new(points: &'a Points, shuffled: &[usize], progress: Progress<'_>) -> Result<Self> {
         let n_cells = points.len();
         let count = ((LISTS_PER_ROOT * (n_cells as f64).sqrt()) as usize).min(n_cells);
-        let centres = find_centres(points, &shuffled[..n_cells.min(TRAINING_CELLS * count)], count, progress)?;
+        let centres = find_centres(
+            points,
+            &shuffled[..n_cells.min(TRAINING_CELLS * count)],
+            count,
+            progress,
+        )?;
         let list_of = assign(&centres, points, &(0..n_cells).collect::<Vec<_>>(), progress)?;
         let mut members: Vec<u32> = (0..n_cells as u32).collect();
         members.par_sort_by_key(|&cell| list_of[cell as usize]);
         let start = |list: u32| members.partition_point(|&cell| list_of[cell as usize] < list);
         let starts = (0..=count as u32).map(start).collect();
-        let targets = Targets::new(members.iter().map(|&cell| points.get(cell as usize)), points.dimensions);
+        let targets =
+            Targets::new(members.iter().map(|&cell| points.get(cell as usize)), points.dimensions);
         Ok(Self { points, centres, list_of, members, starts, targets })
     }
 
     /// How many lists must be searched.
-    fn probes_needed(&self, sample: &[usize], per_cell: usize, progress: Progress<'_>) -> Result<usize> {
+    fn probes_needed(
+        &self,
+        sample: &[usize],
+        per_cell: usize,
+        progress: Progress<'_>,
+    ) -> Result<usize> {
         let (count, mut homes) = (self.centres.len(), vec![0; sample.len() * per_cell]);
         let keep = |nearest: &[Neighbor], homes: &mut [u32]| {
-            homes.iter_mut().zip(nearest).for_each(|(home, other)| *home = self.list_of[other.cell as usize]);
+            homes
+                .iter_mut()
+                .zip(nearest)
+                .for_each(|(home, other)| *home = self.list_of[other.cell as usize]);
         };
         exact::search(self.points, sample, per_cell, &mut homes, keep, progress)?;
         let orders = self.centres.nearest(self.points, sample, count, count);
@@ -195,23 +230,38 @@ impl<'a> Index<'a> {
     }
 
     /// At least `len` candidates for each query.
-    fn candidates(&self, queries: &[usize], probes: usize, len: usize, progress: Progress<'_>) -> Result<Vec<Best>> {
+    fn candidates(
+        &self,
+        queries: &[usize],
+        probes: usize,
+        len: usize,
+        progress: Progress<'_>,
+    ) -> Result<Vec<Best>> {
         // The nearest lists go first, and leave a bound that few of the later scores pass.
         let first = probes.div_ceil(16);
         let lists = self.centres.nearest(self.points, queries, probes, first);
-        let mut best: Vec<Best> = queries.iter().map(|_| Best { keys: Vec::new(), bound: f32::INFINITY }).collect();
+        let mut best: Vec<Best> =
+            queries.iter().map(|_| Best { keys: Vec::new(), bound: f32::INFINITY }).collect();
         let (mut askers, mut buffer) = (vec![Vec::new(); self.centres.len()], Vec::new());
         for ranks in [0..first, first..probes] {
             for (at, lists) in lists.chunks(probes).enumerate() {
                 lists[ranks.clone()].iter().for_each(|&list| askers[list as usize].push(at));
             }
-            for (list, askers) in askers.iter_mut().enumerate().filter(|(_, askers)| !askers.is_empty()) {
+            for (list, askers) in
+                askers.iter_mut().enumerate().filter(|(_, askers)| !askers.is_empty())
+            {
                 let cells: Vec<usize> = askers.iter().map(|&at| queries[at]).collect();
                 for start in (self.starts[list]..self.starts[list + 1]).step_by(PRODUCT.1) {
                     let span = start..self.starts[list + 1].min(start + PRODUCT.1);
-                    self.targets.score(span.clone(), self.points, &cells, &mut buffer, |at, scores| {
-                        offer(&mut best[askers[at]], scores, &self.members[span.clone()], len);
-                    });
+                    self.targets.score(
+                        span.clone(),
+                        self.points,
+                        &cells,
+                        &mut buffer,
+                        |at, scores| {
+                            offer(&mut best[askers[at]], scores, &self.members[span.clone()], len);
+                        },
+                    );
                 }
                 askers.clear();
                 progress.check()?;
@@ -219,8 +269,11 @@ impl<'a> Index<'a> {
             best.iter_mut().for_each(|best| best.trim(len));
         }
         // An outlier's lists may hold too few cells.
-        for (best, &query) in best.iter_mut().zip(queries).filter(|(best, _)| best.keys.len() < len) {
-            *best = self.candidates(&[query], self.centres.len().min(4 * probes), len, progress)?.remove(0);
+        for (best, &query) in best.iter_mut().zip(queries).filter(|(best, _)| best.keys.len() < len)
+        {
+            *best = self
+                .candidates(&[query], self.centres.len().min(4 * probes), len, progress)?
+                .remove(0);
         }
         Ok(best)
     }
@@ -237,16 +290,24 @@ pub fn search<T: Send>(
 ) -> Result<()> {
     let shuffled = Key::new(0, Purpose::Insertion).permutation(points.len());
     let index = Index::new(points, &shuffled, progress.uncounted())?;
-    let probes = index.probes_needed(&shuffled[..points.len().min(SAMPLE)], per_cell, progress.part(0.05))?;
+    let probes = index.probes_needed(
+        &shuffled[..points.len().min(SAMPLE)],
+        per_cell,
+        progress.part(0.05),
+    )?;
     if 2 * probes > index.centres.len() {
         return search_exactly(points, wanted, per_cell, rows, keep, progress.part(0.95));
     }
     // Queries of one region ask for the same lists. Regions are the first centres, which are random ones.
     let regions = (wanted.len() / TASK_QUERIES).clamp(1, index.centres.len());
-    let regions = Targets { values: index.centres.values[..regions * index.centres.width].to_vec(), ..index.centres };
+    let regions = Targets {
+        values: index.centres.values[..regions * index.centres.width].to_vec(),
+        ..index.centres
+    };
     let region_of = assign(&regions, points, wanted, progress.uncounted())?;
     let width = rows.len() / wanted.len();
-    let mut jobs: Vec<_> = region_of.into_iter().zip(wanted.iter().copied().zip(rows.chunks_mut(width))).collect();
+    let mut jobs: Vec<_> =
+        region_of.into_iter().zip(wanted.iter().copied().zip(rows.chunks_mut(width))).collect();
     jobs.sort_by_key(|&(region, (cell, _))| (region, index.list_of[cell]));
     jobs.par_chunks_mut(TASK_QUERIES).try_for_each(|jobs| {
         let queries: Vec<usize> = jobs.iter().map(|&(_, (cell, _))| cell).collect();

@@ -83,9 +83,12 @@ fn inverted_lists_keep_their_recall_and_their_bits() {
     points.slice_mut(ndarray::s![..700, ..]).fill(0.5);
     points.row_mut(900).fill(40.0);
     let lists = || find(&points, 20, Metric::Euclidean, Search::Auto { exact_cells: 100 });
-    let (found, exact) = (on_threads(1, lists), find(&points, 20, Metric::Euclidean, Search::Exact));
+    let (found, exact) =
+        (on_threads(1, lists), find(&points, 20, Metric::Euclidean, Search::Exact));
     assert!(found == on_threads(3, lists) && found != exact);
-    let hits = |cell: usize| found.of(cell).iter().filter(|other| other.distance <= exact.of(cell)[19].distance).count();
+    let hits = |cell: usize| {
+        found.of(cell).iter().filter(|other| other.distance <= exact.of(cell)[19].distance).count()
+    };
     assert!((0..12_000).map(hits).sum::<usize>() as f64 >= 0.98 * 20.0 * 12_000.0);
     let all = (0..12_000).flat_map(|cell| found.of(cell)).copied().collect();
     assert!(Neighbors::new(all, 12_000).is_ok());

@@ -57,7 +57,9 @@ pub fn pca_of_counts(
     if sample.len() < n_cells {
         let (centre, cells): (_, Vec<usize>) = ({ matrix }.means, (0..n_cells).collect());
         let mut scores = Array2::zeros((n_cells, components));
-        for (cells, mut scores) in cells.chunks(most_cells).zip(scores.axis_chunks_iter_mut(Axis(0), most_cells)) {
+        for (cells, mut scores) in
+            cells.chunks(most_cells).zip(scores.axis_chunks_iter_mut(Axis(0), most_cells))
+        {
             scores.assign(&found.project(&pack(cells)?, &centre, progress.uncounted())?);
         }
         found.scores = scores;
