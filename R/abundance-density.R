@@ -27,7 +27,7 @@
 #' @param dimred For a container, the embedding: its name, or a matrix with cells in rows.
 #' @return A matrix of natural logs, with a row for each cell or point and a column for each sample, in the order of the
 #'   factor's levels. It is `NA` where leaving a cell out leaves its sample empty.
-#' @references Boyeau et al. Deep generative modeling of sample-level heterogeneity in single-cell genomics (MrVI).
+#' @references The scvi-tools user guide, "Differential Abundance".
 #' @examples
 #' points <- matrix(rnorm(600), ncol = 2) + rep(0:2, each = 100)
 #' sample <- rep(c("a", "b", "c"), each = 100)
@@ -68,6 +68,11 @@ sampleDensity <- function(
   }
   input$dimred <- if (.isString(dimred)) dimred
   input$points <- if (isBare) .readEmbedding(x, input, "x") else .readEmbedding(dimred, input)
+  # Distances are squared in single precision.
+  largest <- max(input$points, -min(input$points))
+  if (largest > 0 && largest < 1e-12) {
+    .stop("No coordinate of the embedding reaches 1e-12 in size. Rescale it.")
+  }
   input
 }
 

@@ -117,7 +117,7 @@
         .counted(sum(!is.na(values$fdr)), "cell"),
         ", ",
         .number(sum(values$effect[called] > 0)),
-        " are in states that grow and ",
+        " in states that grow and ",
         .number(sum(values$effect[called] < 0)),
         " in states that shrink, at an FDR of 0.1"
       )

@@ -16,8 +16,8 @@
 #' * A call is about a cell's neighbourhood, and spills a little over the edge of a changed population.
 #' * A shift in expression, whether biology or batch, moves cells and so counts as a change in abundance.
 #' * Samples of one donor are not independent: put the donor in `covariates`. There are no random effects.
-#' * Use at least three samples in each group. With two, false discoveries are too frequent, and with one there is no
-#'   test.
+#' * Use at least three samples in each group. With two, false discoveries can be too frequent, and with one there is
+#'   no test.
 #'
 #' @inheritParams sampleDensity
 #' @param condition Per cell: the condition of its sample. Numbers are labels.
@@ -133,7 +133,7 @@ runAbundance <- function(
     )
   } else if (max(lengths(model$sides), if (is.null(model$sides)) nrow(model$matrix) / 2) <= 2) {
     .warn(
-      "With two samples against two, false discoveries are more frequent than `fdr` says. Trust only large effects."
+      "With two samples against two, false discoveries can be more frequent than `fdr` says. Trust only large effects."
     )
   }
 }

@@ -11,17 +11,28 @@ reportPipeline <- function(title, counts, sample, group, state, direction) {
   truth <- log(prop.table(table(state, group, useNA = "ifany"), 2L))
   truth <- (truth[, "b"] - truth[, "a"])[seq_along(direction)]
   reportTable(
-    paste0("Abundance, whole pipeline: ", title, " (mean effect, share of cells called)"),
-    c("Embedding", paste0(levels(state), " (", fixed(truth), ")"), "Other cells called", "AUROC")
+    paste0("Abundance, whole pipeline: ", title, " (mean effect, mean log ratio, share of cells called)"),
+    c("Embedding", paste0(levels(state), " (", fixed(truth), ")"), "Other cells called", "AUROC: effect, log ratio")
   )
   for (name in names(embedders)) {
-    result <- testAlone(list(points = embedders[[name]](counts, sample), sample = sample, group = group))
+    result <- testExperiment(list(points = embedders[[name]](counts, sample), sample = sample, group = group))
     isFound <- result$fdr < 0.1 & sign(result$effect) == direction[state]
     reportRow(
       name,
-      paste0(fixed(tapply(result$effect, state, mean)), ", ", fixed(tapply(isFound, state, mean))),
+      paste0(
+        fixed(tapply(result$effect, state, mean)),
+        ", ",
+        fixed(tapply(result$logRatio, state, mean)),
+        ", ",
+        fixed(tapply(isFound, state, mean))
+      ),
       fixed(mean(result$fdr[is.na(state)] < 0.1)),
-      fixed(auroc(if (all(direction > 0)) result$t else abs(result$t), !is.na(state)))
+      toString(fixed(vapply(
+        lapply(result[c("effect", "logRatio")], if (all(direction > 0)) identity else abs),
+        auroc,
+        0,
+        !is.na(state)
+      )))
     )
   }
 }

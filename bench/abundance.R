@@ -45,7 +45,8 @@ benchAbundanceNullDonors <- function() {
       "3 v 3" = versus(3L, 3L),
       "2 v 2 (warns)" = versus(2L, 2L),
       "4 v 4, one group thinned to a quarter" = function(study) quarterOfB(unpaired(study, c(4L, 4L))),
-      "cells dealt at random, sizes 4 : 1" = function(study) dealt(study, 4)
+      "cells dealt at random, sizes 4 : 1" = function(study) dealt(study, 4),
+      "cells dealt at random, 560 : 56 cells a sample" = function(study) dealt(thinned(study, 0.2), 10)
     )
   )
 }
@@ -66,7 +67,11 @@ benchAbundanceNullPairs <- function() {
 
 benchAbundanceNullTumours <- function() {
   reportNulls("melanoma", list("24 v 24" = versus(24L, 24L), "5 v 5" = versus(5L, 5L), "3 v 3" = versus(3L, 3L)))
-  reportNulls("aml_vangalen", list("9 v 9" = versus(9L, 9L), "3 v 15" = versus(3L, 15L)))
+  quartered <- function(study) quarterOfB(unpaired(study, c(9L, 9L)))
+  reportNulls(
+    "aml_vangalen",
+    list("9 v 9" = versus(9L, 9L), "3 v 15" = versus(3L, 15L), "9 v 9, one group thinned to a quarter" = quartered)
+  )
 }
 
 benchAbundanceOwnGroup <- function() {
@@ -105,7 +110,7 @@ reportPlanted <- function(set, design, experimentOf, runs, meldRuns = 4L) {
   study <- readStudy(set)
   reportTable(
     paste0("Abundance: planted changes, ", set, ", ", design, ", ", runs, " runs"),
-    c("Method", "AUROC", "Power", "FDP by cell label", "FDP far from planted cells")
+    c("Method", "AUROC of t", "Power", "FDP by cell label", "FDP far from planted cells")
   )
   drawn <- overRuns(runs, function() list(experimentOf(study)))
   scores <- lapply(drawn, function(experiment) {
@@ -124,9 +129,17 @@ reportPlanted <- function(set, design, experimentOf, runs, meldRuns = 4L) {
     reportRow(method, fixed(means[method, ]))
   }
   first <- seq_len(meldRuns)
-  peer <- vapply(drawn[first], function(experiment) auroc(abs(meld(experiment) - 0.5), experiment$planted != 0), 0)
-  both <- c(mean(vapply(scores[first], `[`, 0, 1L)), mean(peer))
-  reportRow(paste("limpid, then MELD, on the first", meldRuns, "runs"), toString(fixed(both)), "", "", "")
+  aurocs <- vapply(drawn[first], FUN.VALUE = double(3L), function(experiment) {
+    scores <- cbind(testAlone(experiment)[c("t", "effect")], meld(experiment) - 0.5)
+    vapply(abs(scores), auroc, 0, experiment$planted != 0)
+  })
+  reportRow(
+    paste("First", meldRuns, "runs: limpid's t, its effect, MELD"),
+    toString(fixed(rowMeans(aurocs))),
+    "",
+    "",
+    ""
+  )
 }
 
 plantedIn <- function(design, fold) function(study) plant(design(study), fold)

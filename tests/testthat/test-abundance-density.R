@@ -50,6 +50,7 @@ test_that("bad input is refused by name", {
   expectRefusal(sampleDensity(1:5, 1:5), "`x` must be an embedding")
   expectRefusal(sampleDensity(replace(cells$points, 3L, NA), cells$sample), "`x` is missing, infinite")
   expectRefusal(sampleDensity(cells$points, replace(cells$sample, 4L, NA)), "missing or empty for 1 cell: \"c4\"")
+  expectRefusal(sampleDensity(cells$points * 1e-25, cells$sample), "Rescale")
   expectRefusal(densityOf(dimred = "PCA"), "Leave it out")
   expectRefusal(densityOf(0), "from 1e-30")
   expectRefusal(densityOf(1:2), "`variance` must be")

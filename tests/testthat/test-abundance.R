@@ -46,6 +46,21 @@ test_that("the test does not depend on the cells' order, the threads or the embe
   expect_identical(abundanceOf(cells, threads = 1L), abundanceOf(cells, threads = 3L))
 })
 
+test_that("one very far cell changes no other's neighbours", {
+  near <- far <- cells
+  near$points[1L, ] <- 1e3
+  far$points[1L, ] <- 1e12
+  expect_identical(abundanceOf(far, k = 50)$effect[-1L], abundanceOf(near, k = 50)$effect[-1L])
+})
+
+test_that("a state that one large sample alone has is not credited to the small samples that lack it", {
+  null <- plantedStates(1, cells = 500L)
+  kept <- (null$state != 4L | null$sample == "s8") & (null$condition == "treated" | seq_len(4000L) %% 10L == 0L)
+  found <- runAbundance(null$points[kept, ], null$sample[kept], null$condition[kept], verbose = FALSE)
+  private <- found[null$state[kept] == 4L, ]
+  expect_true(all(private$effect > 0 & private$p > 0.1))
+})
+
 test_that("slopes, interactions, third levels and totals are limma's on counts made by hand", {
   skip_if_not_installed("limma")
   sample <- factor(cells$sample)

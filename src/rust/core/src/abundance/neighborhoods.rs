@@ -46,9 +46,8 @@ pub struct Neighborhoods {
     pub(super) own_samples: Vec<usize>,
     /// The counts of some cells from all densities; empty unless the samples are to be weighted.
     pub(super) pilot: Array2<f32>,
-    /// Counting noise lowers the log of a small sample's count more than a large one's. Adding this
-    /// to each count evens that out, to first order.
-    pub(super) lift: f64,
+    /// For walks, the variance that chance alone gives a count, over its mean.
+    pub(super) granularity: Option<f64>,
     /// The length of the walks.
     pub steps: Option<usize>,
     /// What [`shared_variance`] would give, if the search came across it.
@@ -85,7 +84,7 @@ impl Neighborhoods {
             size,
             own_samples: tested.iter().map(|&cell| cells.samples[cell]).collect(),
             pilot: Array2::zeros((0, width)),
-            lift: 0.0,
+            granularity: None,
             steps: None,
             variance: None,
         })
@@ -120,14 +119,14 @@ impl Neighborhoods {
         }
         let radii = evenly(BANDWIDTH_CELLS, cells.len()).map(|cell| radii[cell]);
         let variance = Some(variance_of(radii, cells.points.ncols()));
-        let lift = 0.5 * size as f64 * spreads.iter().map(|cells| cells.recip()).sum::<f64>()
-            / spreads.len() as f64;
+        let squared_chances = spreads.iter().map(|cells| cells.recip()).sum::<f64>() / spreads.len() as f64;
+        let granularity = Some(size as f64 * squared_chances);
         Ok(Self {
             counts,
             size,
             own_samples: Vec::new(),
             pilot,
-            lift,
+            granularity,
             steps: Some(steps),
             variance,
         })

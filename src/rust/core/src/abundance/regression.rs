@@ -10,8 +10,8 @@ use crate::{Error, Progress, Result};
 /// Added to each count, and to its expectation, before the log.
 const PSEUDOCOUNT: f64 = 0.5;
 /// The candidates for the variance of a log enrichment beyond its counting noise. The last weighs
-/// samples all but equally. Below the first, large samples outvote the rest and false calls rise.
-const DISPERSIONS: [f64; 8] = [0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4];
+/// samples all but equally, and the first all but by their counts.
+const DISPERSIONS: [f64; 10] = [0.0125, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4];
 /// A residual sum of squares below this share of the total is rounding error.
 const ROUNDING: f64 = 1e-13;
 /// Cells per task.
@@ -116,7 +116,7 @@ struct Solver<'a> {
     design: &'a Design,
     totals: &'a [f64],
     size: f64,
-    lift: f64,
+    granularity: Option<f64>,
     expected: Array1<f64>,
     enrichments: Array1<f64>,
     /// The variance that counting adds to each enrichment.
@@ -133,7 +133,7 @@ impl<'a> Solver<'a> {
             design,
             totals,
             size: neighborhoods.size as f64,
-            lift: neighborhoods.lift,
+            granularity: neighborhoods.granularity,
             expected: ones.clone(),
             enrichments: ones.clone(),
             noise: ones.clone(),
@@ -146,9 +146,18 @@ impl<'a> Solver<'a> {
         let pooled = self.totals.iter().sum::<f64>() - f64::from(own.is_some());
         for (sample, total) in self.totals.iter().enumerate() {
             let others = total - f64::from(own == Some(sample));
-            self.expected[sample] = self.size * others / pooled + PSEUDOCOUNT;
-            let count = f64::from(counts[sample]) + self.lift + PSEUDOCOUNT;
-            self.enrichments[sample] = (count / self.expected[sample]).ln();
+            let (count, expected) = (f64::from(counts[sample]), self.size * others / pooled);
+            let (pseudocount, lift) = match self.granularity {
+                None => (PSEUDOCOUNT, 0.0),
+                // In proportion to its size, so that all samples that lack a state look alike. And
+                // noise lowers a small count's log more than a large one's: half a grain undoes that.
+                Some(grain) => (
+                    PSEUDOCOUNT * self.totals.len() as f64 * total / pooled,
+                    count * grain / (2.0 * count + grain),
+                ),
+            };
+            self.expected[sample] = expected + pseudocount;
+            self.enrichments[sample] = ((count + lift + pseudocount) / self.expected[sample]).ln();
         }
     }
 
