@@ -98,8 +98,8 @@ cells that they are expected to have there. With \code{k}, it is the \code{k} ne
 \item A call is about a cell's neighbourhood, and spills a little over the edge of a changed population.
 \item A shift in expression, whether biology or batch, moves cells and so counts as a change in abundance.
 \item Samples of one donor are not independent: put the donor in \code{covariates}. There are no random effects.
-\item Use at least three samples in each group. With two, false discoveries are too frequent, and with one there is no
-test.
+\item Use at least three samples in each group. With two, false discoveries can be too frequent, and with one there is
+no test.
 }
 }
 

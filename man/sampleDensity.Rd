@@ -73,5 +73,5 @@ head(sampleDensity(points, sample))
 sampleDensity(points, sample, at = rbind(left = c(0, 0), right = c(2, 2)))
 }
 \references{
-Boyeau et al. Deep generative modeling of sample-level heterogeneity in single-cell genomics (MrVI).
+The scvi-tools user guide, "Differential Abundance".
 }

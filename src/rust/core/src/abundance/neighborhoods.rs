@@ -119,7 +119,8 @@ impl Neighborhoods {
         }
         let radii = evenly(BANDWIDTH_CELLS, cells.len()).map(|cell| radii[cell]);
         let variance = Some(variance_of(radii, cells.points.ncols()));
-        let squared_chances = spreads.iter().map(|cells| cells.recip()).sum::<f64>() / spreads.len() as f64;
+        let squared_chances =
+            spreads.iter().map(|cells| cells.recip()).sum::<f64>() / spreads.len() as f64;
         let granularity = Some(size as f64 * squared_chances);
         Ok(Self {
             counts,
