@@ -5,7 +5,7 @@ use ndarray::{Array2, Zip};
 use super::{Capture, CapturePrior, MAX_SWEEPS, Pace, cells, check_capture, first_log_capture};
 use crate::counts::Counts;
 use crate::posterior::likelihood::{
-    ByCell, Data, Model, ODDS, Point, Reach, SHAPE, constant_terms, nodes_around,
+    ByCell, Data, Model, ODDS, Point, SHAPE, constant_terms, nodes_around,
 };
 use crate::posterior::{Component, Responsibilities, expressed_genes};
 use crate::{Error, Progress, Result};
@@ -25,7 +25,7 @@ impl Scores {
         log_capture: &[f64],
         progress: Progress<'_>,
     ) -> Result<Self> {
-        let nodes = nodes_around(log_capture, model, Reach::Search)?;
+        let nodes = nodes_around(log_capture, model)?;
         let progress = progress.part(0.5 / components.len() as f64);
         let mut log_joint = Array2::zeros((log_capture.len(), components.len()));
         let mut by_cell = Vec::new();

@@ -2,6 +2,8 @@
 //!
 //! The M step is the plain fit's sweep, with the cells weighted by their responsibilities.
 
+use std::slice::from_ref;
+
 use ndarray::{Array2, Axis};
 
 use super::clusters::cluster;
@@ -13,7 +15,7 @@ use super::{
 use crate::counts::Counts;
 use crate::newton::Bend;
 use crate::posterior::likelihood::{
-    ByCell, ByGene, Data, Model, ODDS, Reach, SHAPE, nodes_around, with_parts,
+    ByCell, ByGene, Data, Model, ODDS, SHAPE, nodes_around, with_parts,
 };
 use crate::posterior::{Parameters, Responsibilities};
 use crate::random::{Key, Purpose};
@@ -147,13 +149,14 @@ impl State<'_> {
     }
 
     fn move_genes(&mut self, model: Model, tolerance: f64, progress: Progress<'_>) -> Result<bool> {
-        let nodes = nodes_around(&self.log_capture, model, Reach::Search)?;
+        let nodes = nodes_around(&self.log_capture, model)?;
         let genes: Vec<usize> = self.data.genes().collect();
         with_parts(self.counts, &genes, self.responsibilities.view(), progress, |parts| {
             let mut settled = true;
             for (part, genes) in parts.iter().zip(&mut self.components) {
                 let log_capture = part.pick(&self.log_capture);
-                let likelihood = ByGene::new(&part.data, model, &nodes, &log_capture, progress)?;
+                let likelihood =
+                    ByGene::new(&part.data, model, from_ref(&nodes), &log_capture, progress)?;
                 settled &= genes.optimize(&likelihood, model, tolerance, progress)?;
             }
             Ok(settled)

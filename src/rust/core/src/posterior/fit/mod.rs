@@ -12,6 +12,8 @@ mod priors;
 #[cfg(test)]
 mod tests;
 
+use std::slice::from_ref;
+
 use genes::Climb;
 pub use membership::{assign, estimate_capture};
 pub use mixture::{Start, fit_mixture};
@@ -19,7 +21,7 @@ use ndarray::Array2;
 pub(super) use priors::centre_prior;
 pub use priors::{CapturePrior, GenePriors, Normal};
 
-use super::likelihood::{ByCell, ByGene, Data, Model, Reach, nodes_around};
+use super::likelihood::{ByCell, ByGene, Data, Model, nodes_around};
 use super::{Component, Genes, Parameters, Responsibilities};
 use crate::counts::Counts;
 use crate::{Error, Progress, Result};
@@ -173,8 +175,9 @@ impl<'a> State<'a> {
         let last_sweep = self.sweeps + MAX_SWEEPS;
         loop {
             self.sweeps += 1;
-            let nodes = nodes_around(&self.log_capture, model, Reach::Search)?;
-            let likelihood = ByGene::new(self.data, model, &nodes, &self.log_capture, progress)?;
+            let nodes = nodes_around(&self.log_capture, model)?;
+            let likelihood =
+                ByGene::new(self.data, model, from_ref(&nodes), &self.log_capture, progress)?;
             // Genes need only be a little nearer to their optimum than the cells will be next.
             let tolerance = last_move.max(TOLERANCE) / 50.0;
             let settled = self.genes.optimize(&likelihood, model, tolerance, progress)?;

@@ -6,8 +6,8 @@ use super::Layout;
 use crate::newton::Bend;
 use crate::posterior::fit::{centre_prior, check_capture};
 use crate::posterior::likelihood::{
-    ByCell, ByGene, COORDINATES, Chebyshev, Expansion, GATE, ODDS, Order, Part, Reach, SHAPE,
-    nodes_around,
+    ByCell, ByGene, COORDINATES, Chebyshev, Expansion, GATE, ODDS, Order, Part, SHAPE, pieces_over,
+    share_out,
 };
 use crate::posterior::{Capture, CapturePrior, GenePriors, logistic};
 use crate::{Progress, Result};
@@ -78,17 +78,14 @@ impl<'a> Joint<'a> {
 
     pub fn place(&self, position: &[f64]) -> Result<Place> {
         let log_capture = self.layout.log_capture(position);
-        Ok(Place {
-            nodes: nodes_around(&log_capture, self.layout.model, Reach::Draw)?,
-            log_capture,
-        })
+        Ok(Place { pieces: pieces_over(&log_capture, self.layout.model)?, log_capture })
     }
 
     /// One for each component.
     pub fn by_gene(&self, place: &Place, progress: Progress<'_>) -> Result<Vec<ByGene<'a>>> {
         let of_part = |part: &'a Part<'a>| {
             let log_capture = part.pick(&place.log_capture);
-            ByGene::new(&part.data, self.layout.model, &place.nodes, &log_capture, progress)
+            ByGene::new(&part.data, self.layout.model, &place.pieces, &log_capture, progress)
         };
         self.parts.par_iter().map(of_part).collect()
     }
@@ -145,7 +142,7 @@ impl<'a> Joint<'a> {
                 (value, by_odds)
             });
             let (values, by_odds): (Vec<f64>, Vec<f64>) = sums.unzip();
-            total += values.iter().sum::<f64>() + likelihood.constant();
+            total += values.iter().sum::<f64>() + likelihood.constant;
             if let Some(slope) = gradient[layout.shared_odds()].get_mut(component) {
                 let (value, prior) = centre_prior(layout.shared_log_odds(position, component));
                 *slope = by_odds.iter().sum::<f64>() + prior.slope;
@@ -160,19 +157,24 @@ impl<'a> Joint<'a> {
     pub fn cell_bends(
         &self,
         position: &[f64],
-        Place { log_capture, nodes }: &Place,
+        Place { log_capture, pieces }: &Place,
         progress: Progress<'_>,
     ) -> Result<Vec<Bend>> {
         let priors =
             log_capture.iter().enumerate().map(|(cell, &z)| self.capture_prior.bend(cell, z));
         let mut bends: Vec<Bend> = priors.collect();
-        for (component, Part { data, cells }) in self.parts.iter().enumerate() {
-            let points = self.layout.points(position, component);
-            let likelihood = ByCell::new(data, self.layout.model, nodes, &points, progress)?;
-            for (member, (&cell, weight)) in cells.iter().zip(&data.weights).enumerate() {
-                let own = likelihood.bend(member, log_capture[cell]);
-                bends[cell].slope += weight * own.slope;
-                bends[cell].curvature += weight * own.curvature;
+        for (component, part @ Part { data, cells }) in self.parts.iter().enumerate() {
+            let (points, own) = (self.layout.points(position, component), part.pick(log_capture));
+            let of_piece = |(nodes, members): (&Chebyshev, Vec<usize>)| {
+                let model = self.layout.model;
+                let likelihood = ByCell::of_cells(data, &members, model, nodes, &points, progress)?;
+                let bend = |(i, member): (usize, usize)| (member, likelihood.bend(i, own[member]));
+                Ok(members.into_iter().enumerate().map(bend).collect::<Vec<_>>())
+            };
+            let found = share_out(pieces, &own).into_par_iter().map(of_piece);
+            for (member, bend) in found.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+                bends[cells[member]].slope += data.weights[member] * bend.slope;
+                bends[cells[member]].curvature += data.weights[member] * bend.curvature;
             }
         }
         for (bend, z) in bends.iter_mut().zip(log_capture) {
@@ -187,5 +189,5 @@ impl<'a> Joint<'a> {
 /// The captures of a position, and the nodes that cover them.
 pub struct Place {
     log_capture: Vec<f64>,
-    nodes: Chebyshev,
+    pieces: Vec<Chebyshev>,
 }

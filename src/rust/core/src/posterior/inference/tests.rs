@@ -66,8 +66,10 @@ fn naive(planted: &Planted, problem: Problem<'_>, learned: bool, position: &[f64
 
 #[test]
 fn the_log_posterior_and_its_gradient_are_the_naive_ones() {
-    for (seed, model) in (0..).zip(all_models()) {
-        let planted = Planted::new(model, 6, 24, seed);
+    // The larger size has its nodes in pieces.
+    let cases = all_models().flat_map(|model| [(model, 6, 24), (model, 3, 450)]);
+    for (seed, (model, n_genes, n_cells)) in (0..).zip(cases) {
+        let planted = Planted::new(model, n_genes, n_cells, seed);
         let (counts, anchors) = (planted.matrix.counts(), planted.capture());
         let anchored = Capture::Learned(CapturePrior::Anchor(&anchors));
         let flat = Capture::Learned(CapturePrior::Flat);
@@ -91,7 +93,9 @@ fn the_log_posterior_and_its_gradient_are_the_naive_ones() {
                 let learned = matches!(capture, Capture::Learned(_));
                 // The nodes are chosen for 1e-6 of the value, and for less in the cells' slopes.
                 assert_near(value, naive(&planted, problem, learned, &position), 1e-6);
-                for (i, &found) in gradient.iter().enumerate() {
+                for (i, &found) in
+                    gradient.iter().enumerate().filter(|(i, _)| *i < 30 || i % 16 == 0)
+                {
                     let slope = derivative(|step| {
                         let mut moved = position.clone();
                         moved[i] += step;
@@ -167,7 +171,12 @@ fn the_bound_lies_just_below_the_evidence() {
 #[test]
 fn threads_do_not_change_a_bit() {
     for model in [MODELS[0], Model { tailed: true, ..MODELS[3] }] {
-        let planted = Planted::new(model, if model.tailed { 10 } else { 600 }, 30, 5);
+        let planted = Planted::new(
+            model,
+            if model.tailed { 5 } else { 600 },
+            if model.tailed { 400 } else { 30 },
+            5,
+        );
         let (counts, capture) = (planted.matrix.counts(), Capture::Learned(CapturePrior::Flat));
         let fit = run(&planted.matrix, model, capture);
         let all = || {

@@ -4,9 +4,9 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, Zip, aview1};
 use rayon::prelude::*;
 
 use super::tails::Tailed;
-use super::{Chebyshev, Data, GATE, Histogram, Model, ODDS, Point, SHAPE};
+use super::{Chebyshev, Data, GATE, Histogram, Model, ODDS, Point, SHAPE, pick};
 use crate::counts::products::{Weight, sum_over_genes};
-use crate::counts::{Entries, scan};
+use crate::counts::{CellSubset, Counts, Entries, scan};
 use crate::newton::Bend;
 use crate::posterior::softplus;
 use crate::simd::{Arch, Lanes, Simd, strides};
@@ -27,8 +27,26 @@ impl ByCell {
         points: &[Point],
         progress: Progress<'_>,
     ) -> Result<Self> {
-        let at_nodes = if model.tailed { tailed_values } else { linear_values };
-        let values = at_nodes(data, model, chebyshev.nodes(), points, progress)?;
+        let cells: Vec<usize> = (0..data.cell_totals.len()).collect();
+        Self::of_cells(data, &cells, model, chebyshev, points, progress)
+    }
+
+    /// For some cells of `data`, which are then numbered by their place in `cells`.
+    pub fn of_cells(
+        data: &Data<'_>,
+        cells: &[usize],
+        model: Model,
+        chebyshev: &Chebyshev,
+        points: &[Point],
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let (counts, nodes) = (CellSubset::new(data.counts, cells)?, chebyshev.nodes());
+        let values = if model.tailed {
+            tailed_values(data, &counts, model, nodes, points, progress)?
+        } else {
+            let totals = pick(&data.cell_totals, cells);
+            linear_values(data, &counts, &totals, model, nodes, points, progress)?
+        };
         Ok(Self { coefficients: chebyshev.coefficients(&values), chebyshev: chebyshev.clone() })
     }
 
@@ -80,6 +98,8 @@ pub fn constant_terms(
 /// Cells x nodes, for the negative binomial.
 fn linear_values(
     data: &Data<'_>,
+    counts: &dyn Counts,
+    totals: &[f64],
     model: Model,
     nodes: &[f64],
     points: &[Point],
@@ -97,14 +117,13 @@ fn linear_values(
         });
         table
     };
-    let product = |weight, table: &Array2<f64>| {
-        sum_over_genes(data.counts, weight, table, progress.part(0.5))
-    };
+    let product =
+        |weight, table: &Array2<f64>| sum_over_genes(counts, weight, table, progress.part(0.5));
 
     // The cell as if all its counts were zero; the products then add what its counts change.
     let mut empty_cell = Array1::<f64>::zeros(nodes.len());
     let mut per_molecule = Array1::from(nodes.to_vec());
-    let mut values = Array2::zeros((data.cell_totals.len(), nodes.len()));
+    let mut values = Array2::zeros((counts.n_cells(), nodes.len()));
     let shapes = points.iter().map(|point| point[SHAPE].exp());
     // h: one row, or one for each gene.
     let lost = match points.first() {
@@ -117,9 +136,9 @@ fn linear_values(
         }
         _ => {
             let lost = tabulate(&|_, point, row| ln_1p_of(&capture, point[ODDS].exp(), row));
-            for (gene, shape) in data.genes().zip(shapes) {
-                empty_cell.scaled_add(-shape, &lost.row(gene));
-            }
+            let mut by_gene = vec![0.0; data.n_genes()];
+            data.genes().zip(shapes).for_each(|(gene, shape)| by_gene[gene] = shape);
+            empty_cell -= &weighted_sum(&lost, by_gene);
             values -= &product(Weight::Value, &lost)?;
             lost
         }
@@ -130,19 +149,29 @@ fn linear_values(
             let lost = lost.to_slice().expect("stored row by row");
             gate_terms(lost, point[SHAPE].exp(), point[GATE], row);
         });
-        empty_cell += &gated.sum_axis(Axis(0));
+        empty_cell += &weighted_sum(&gated, std::iter::repeat(1.0));
         values -= &product(Weight::Presence, &gated)?;
     }
     values += &empty_cell;
     Zip::from(values.rows_mut())
-        .and(&data.cell_totals)
+        .and(totals)
         .for_each(|mut row, &total| row.scaled_add(total, &per_molecule));
     Ok(values)
+}
+
+/// Of the rows of `table`. They are too short for ndarray's own loops to pay.
+fn weighted_sum(table: &Array2<f64>, weights: impl IntoIterator<Item = f64>) -> Array1<f64> {
+    let mut sums = vec![0.0; table.ncols()];
+    for (row, weight) in table.as_slice().expect("a fresh table").chunks(sums.len()).zip(weights) {
+        sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += weight * value);
+    }
+    Array1::from(sums)
 }
 
 /// Cells x nodes, for heavy tails.
 fn tailed_values(
     data: &Data<'_>,
+    counts: &dyn Counts,
     model: Model,
     nodes: &[f64],
     points: &[Point],
@@ -154,9 +183,9 @@ fn tailed_values(
         tables.map(|(gene, &point)| level_terms(gene, point, model.gated, &capture)).collect();
     let mut empty_cell = Array1::<f64>::zeros(nodes.len());
     tables.iter().for_each(|table| empty_cell += &aview1(&table[..nodes.len()]));
-    let mut values = Array2::zeros((data.cell_totals.len(), nodes.len()));
+    let mut values = Array2::zeros((counts.n_cells(), nodes.len()));
     let rows = values.as_slice_mut().expect("a fresh table");
-    scan::by_cell(data.counts, rows, progress, |_, entries, row| {
+    scan::by_cell(counts, rows, progress, |_, entries, row| {
         add_changes(data, entries, &tables, row);
     })?;
     Ok(values + empty_cell)

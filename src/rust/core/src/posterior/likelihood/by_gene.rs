@@ -1,12 +1,12 @@
 //! The likelihood as a function of each gene's parameters, at fixed captures.
 
-use ndarray::{Array1, Array2, ArrayView1, Axis};
+use ndarray::{Array2, Axis, aview1};
 use rayon::prelude::*;
 
 use super::tails::{Tailed, Terms};
-use super::{COORDINATES, Chebyshev, Data, GATE, Model, ODDS, Point, SHAPE, TAIL};
+use super::{COORDINATES, Chebyshev, Data, GATE, Model, ODDS, Point, SHAPE, TAIL, pick, share_out};
 use crate::counts::products::{Weight, sum_over_cells};
-use crate::counts::{Entries, scan};
+use crate::counts::{CellSubset, Counts, Entries, scan};
 use crate::posterior::{logistic, softplus};
 use crate::simd::{Arch, Lanes, Simd, strides};
 use crate::{Progress, Result};
@@ -27,62 +27,72 @@ pub enum Order {
     Second,
 }
 
-/// Sums over cells, as weights on the nodes.
 pub struct ByGene<'a> {
     data: &'a Data<'a>,
     model: Model,
+    pieces: Vec<Piece>,
+    n_cells: f64,
+    /// The terms that no gene's parameters change.
+    pub constant: f64,
+}
+
+/// Sums over the cells in one range of z, as weights on its nodes.
+#[derive(Default)]
+struct Piece {
     /// ν at each node.
     capture: Vec<f64>,
-    /// All cells, and their number.
+    /// All cells.
     cells: Vec<f64>,
-    n_cells: f64,
-    sums: Sums,
-    /// The sum of u z, which no gene's parameters change. Heavy tails have no such term.
-    offset: f64,
-}
-
-enum Sums {
-    /// `seen` holds, for each gene, the cells in which it is seen. Only gates need it.
-    Linear { molecules: Molecules, seen: Option<Array2<f64>> },
-    /// For each gene, the cells at each level of its histogram: levels x nodes.
-    Levels(Vec<Vec<f64>>),
-}
-
-/// Cells weighted by their counts.
-enum Molecules {
-    /// For each gene.
-    Own(Array2<f64>),
-    /// For one molecule of any gene. With one θ the genes' sum depends on nothing finer.
-    Pooled(Array1<f64>),
+    /// Cells weighted by their counts, for each gene. With one θ the genes' sum depends on nothing
+    /// finer than a single row, for one molecule of any gene.
+    molecules: Array2<f64>,
+    /// For each gene, the cells in which it is seen. Only gates need it.
+    seen: Array2<f64>,
+    /// For heavy tails, in place of those two: each gene's cells at each level of its histogram.
+    levels: Vec<Vec<f64>>,
 }
 
 impl<'a> ByGene<'a> {
     pub fn new(
         data: &'a Data<'a>,
         model: Model,
-        chebyshev: &Chebyshev,
+        pieces: &[Chebyshev],
         log_capture: &[f64],
         progress: Progress<'_>,
     ) -> Result<Self> {
-        let cell_weights = ArrayView1::from(&data.weights);
-        let weights = chebyshev.weights(log_capture) * cell_weights.insert_axis(Axis(1));
-        let cells = weights.sum_axis(Axis(0)).to_vec();
-        let product = |weight| sum_over_cells(data.counts, weight, &weights, progress.part(0.5));
-        let totals = &ArrayView1::from(&data.cell_totals) * &cell_weights;
-        let (sums, offset) = if model.tailed {
-            (Sums::Levels(cells_by_level(data, &weights, &cells, progress)?), 0.0)
-        } else {
-            let molecules = if model.shared_odds {
-                let pooled = ArrayView1::from(&data.cell_totals).dot(&weights);
-                Molecules::Pooled(pooled / totals.sum().max(f64::MIN_POSITIVE))
-            } else {
-                Molecules::Own(product(Weight::Value)?)
+        let totals = &aview1(&data.cell_totals) * &aview1(&data.weights);
+        let all_molecules = totals.sum().max(f64::MIN_POSITIVE);
+        let sum_up = |(chebyshev, members): (&Chebyshev, Vec<usize>)| {
+            let counts = CellSubset::new(data.counts, &members)?;
+            let weights = chebyshev.weights(&pick(log_capture, &members))
+                * aview1(&pick(&data.weights, &members)).insert_axis(Axis(1));
+            let mut piece = Piece {
+                capture: chebyshev.nodes().iter().map(|z| z.exp()).collect(),
+                cells: weights.sum_axis(Axis(0)).to_vec(),
+                ..Piece::default()
             };
-            let seen = model.gated.then(|| product(Weight::Presence)).transpose()?;
-            (Sums::Linear { molecules, seen }, totals.dot(&ArrayView1::from(log_capture)))
+            if model.tailed {
+                piece.levels = cells_by_level(data, &counts, &weights, &piece.cells, progress)?;
+                return Ok(piece);
+            }
+            let product = |weight| sum_over_cells(&counts, weight, &weights, progress);
+            piece.molecules = if model.shared_odds {
+                let pooled = aview1(&pick(&data.cell_totals, &members)).dot(&weights);
+                (pooled / all_molecules).insert_axis(Axis(0))
+            } else {
+                product(Weight::Value)?
+            };
+            if model.gated {
+                piece.seen = product(Weight::Presence)?;
+            }
+            Ok(piece)
         };
-        let capture = chebyshev.nodes().iter().map(|z| z.exp()).collect();
-        Ok(Self { data, model, capture, cells, n_cells: cell_weights.sum(), sums, offset })
+        let pieces =
+            share_out(pieces, log_capture).into_par_iter().map(sum_up).collect::<Result<_>>()?;
+        // The sum of u z. Heavy tails have no such term.
+        let offset = if model.tailed { 0.0 } else { totals.dot(&aview1(log_capture)) };
+        let constant = offset - data.histograms.iter().map(|gene| gene.ln_factorials).sum::<f64>();
+        Ok(Self { data, model, pieces, n_cells: data.weights.iter().sum(), constant })
     }
 
     /// A function from the `index`th gene of the data and its point to the terms that depend on that
@@ -94,15 +104,10 @@ impl<'a> ByGene<'a> {
     ) -> impl Fn(usize, Point) -> Expansion + Sync {
         // With one θ and no gate, the sums over the nodes are the same for all genes, and linear in r
         // and in the gene's total.
-        let units = match &self.sums {
-            Sums::Linear { molecules: Molecules::Pooled(pooled), seen: None } => {
-                let pooled = pooled.as_slice().expect("a fresh vector");
-                let point = [0.0, shared_log_odds, 0.0, 0.0];
-                let unit = |shape, total| over_nodes(self, (pooled, total), None, shape, point);
-                Some([unit(1.0, 0.0), unit(0.0, 1.0)])
-            }
-            _ => None,
-        };
+        let is_linear = self.model == Model { gated: false, tailed: false, shared_odds: true };
+        let unit =
+            |shape, total| over_nodes(self, 0, shape, total, [0.0, shared_log_odds, 0.0, 0.0]);
+        let units = is_linear.then(|| [unit(1.0, 0.0), unit(0.0, 1.0)]);
         move |index, point| {
             let mut expansion = expand(self, units.as_ref(), index, point);
             if self.model.tailed && order == Order::Second {
@@ -134,15 +139,10 @@ impl<'a> ByGene<'a> {
         curvature
     }
 
-    /// The terms that no gene's parameters change.
-    pub fn constant(&self) -> f64 {
-        self.offset - self.data.histograms.iter().map(|gene| gene.ln_factorials).sum::<f64>()
-    }
-
     pub fn log_likelihood(&self, points: &[Point]) -> f64 {
         let expand = self.expander(points.first().map_or(0.0, |point| point[ODDS]), Order::First);
         let terms = points.par_iter().enumerate().map(|(index, &point)| expand(index, point).value);
-        terms.collect::<Vec<f64>>().iter().sum::<f64>() + self.constant()
+        terms.collect::<Vec<f64>>().iter().sum::<f64>() + self.constant
     }
 }
 
@@ -152,6 +152,7 @@ fn row(table: &Array2<f64>, index: usize) -> &[f64] {
 
 fn cells_by_level(
     data: &Data<'_>,
+    counts: &dyn Counts,
     weights: &Array2<f64>,
     all_cells: &[f64],
     progress: Progress<'_>,
@@ -160,7 +161,7 @@ fn cells_by_level(
     for histogram in &data.histograms {
         tables[histogram.gene] = vec![0.0; histogram.levels() * all_cells.len()];
     }
-    scan::by_gene(data.counts, &mut tables, progress, |cell, entries, first_gene, tables| {
+    scan::by_gene(counts, &mut tables, progress, |cell, entries, first_gene, tables| {
         add_to_levels(data, entries, row(weights, cell), first_gene, tables);
     })?;
     for table in tables.iter_mut().filter(|table| !table.is_empty()) {
@@ -203,8 +204,8 @@ fn expand_with<S: Simd>(
 ) -> Expansion {
     let histogram = &likelihood.data.histograms[index];
     let (shape, total) = (point[SHAPE].exp(), histogram.total);
-    let mut sum = match (&likelihood.sums, units) {
-        (_, Some([per_shape, per_molecule])) => {
+    let mut sum = match units {
+        Some([per_shape, per_molecule]) => {
             let blend = |a: f64, b: f64| a * shape + b * total;
             let blend_all = |a: Point, b: Point| std::array::from_fn(|i| blend(a[i], b[i]));
             Expansion {
@@ -215,34 +216,8 @@ fn expand_with<S: Simd>(
                 }),
             }
         }
-        (Sums::Linear { molecules, seen }, None) => {
-            let molecules = match molecules {
-                Molecules::Own(table) => (row(table, histogram.gene), 1.0),
-                Molecules::Pooled(pooled) => (pooled.as_slice().expect("a fresh vector"), total),
-            };
-            let seen = seen.as_ref().map(|table| row(table, histogram.gene));
-            over_nodes_with(simd, likelihood, molecules, seen, shape, point)
-        }
-        (Sums::Levels(tables), None) => {
-            let (gene, capture) =
-                (Tailed::new(simd, point, likelihood.model.gated), &likelihood.capture);
-            let (table, mut sums) = (&tables[histogram.gene], Terms::zero(simd));
-            for at in strides::<S>(capture.len()) {
-                gene.for_each_level(
-                    histogram,
-                    Lanes::load(simd, capture, at),
-                    #[inline(always)]
-                    |level, terms| {
-                        sums.add_scaled(
-                            terms,
-                            Lanes::load(simd, table, level * capture.len() + at),
-                        );
-                    },
-                );
-            }
-            let (value, gradient) = (sums.value.sum(), gene.gradient(sums));
-            Expansion { value, gradient, ..Expansion::default() }
-        }
+        None if likelihood.model.tailed => over_levels(simd, likelihood, index, point),
+        None => over_nodes_with(simd, likelihood, histogram.gene, shape, total, point),
     };
 
     let [gammas, by_shape, by_shape_twice] = histogram.rising_factorials(simd, shape);
@@ -262,56 +237,82 @@ fn expand_with<S: Simd>(
     sum
 }
 
-/// The negative binomial's terms that are smooth in z. The molecules come with a factor.
+/// The terms of heavy tails that are smooth in z, to first order.
+#[inline(always)]
+fn over_levels<S: Simd>(simd: S, likelihood: &ByGene<'_>, index: usize, point: Point) -> Expansion {
+    let histogram = &likelihood.data.histograms[index];
+    let (gene, mut sums) = (Tailed::new(simd, point, likelihood.model.gated), Terms::zero(simd));
+    for Piece { capture, levels, .. } in &likelihood.pieces {
+        let table = &levels[histogram.gene];
+        for at in strides::<S>(capture.len()) {
+            gene.for_each_level(
+                histogram,
+                Lanes::load(simd, capture, at),
+                #[inline(always)]
+                |level, terms| {
+                    sums.add_scaled(terms, Lanes::load(simd, table, level * capture.len() + at));
+                },
+            );
+        }
+    }
+    Expansion { value: sums.value.sum(), gradient: gene.gradient(sums), ..Expansion::default() }
+}
+
+/// The negative binomial's terms that are smooth in z, for a gene with `total` molecules.
 #[pulp::with_simd(over_nodes = Arch::new())]
 #[inline(always)]
 fn over_nodes_with<S: Simd>(
     simd: S,
-    sums: &ByGene<'_>,
-    molecules: (&[f64], f64),
-    seen: Option<&[f64]>,
+    likelihood: &ByGene<'_>,
+    gene: usize,
     shape: f64,
+    total: f64,
     point: Point,
 ) -> Expansion {
-    let ((molecules, per_weight), odds) = (molecules, point[ODDS].exp());
+    let (Model { gated, shared_odds, .. }, odds) = (likelihood.model, point[ODDS].exp());
+    let (own_row, per_weight) = if shared_odds { (0, total) } else { (gene, 1.0) };
     // Suffixes name derivatives: a for ln r, t for ln θ, g for logit π.
     let zero = Lanes::splat(simd, 0.0);
     let [mut value, mut d_a, mut d_t, mut d_at, mut d_tt] = [zero; 5];
     let [mut d_g, mut d_aa, mut d_ag, mut d_tg, mut d_gg] = [zero; 5];
-    for at in strides::<S>(sums.capture.len()) {
-        let s = Lanes::load(simd, &sums.capture, at) * odds;
-        let (h, miss) = (s.ln_1p(), 1.0 / (s + 1.0));
-        let (rh, q) = (h * shape, s * miss);
-        let rq = q * shape;
-        let (mut cells, molecules) =
-            (Lanes::load(simd, &sums.cells, at), Lanes::load(simd, molecules, at) * per_weight);
-        value += -(molecules * h + cells * rh);
-        if let Some(seen) = seen {
-            let zeros = cells - Lanes::load(simd, seen, at);
-            let (softplus, dropout) = (rh + point[GATE]).softplus_and_logistic();
-            let (dropped, spread) = (zeros * dropout, zeros * dropout * (1.0 - dropout));
-            value += zeros * softplus;
-            d_g += dropped;
-            d_gg += spread;
-            d_ag += spread * rh;
-            d_tg += spread * rq;
-            d_aa += spread * rh * rh;
-            d_at += spread * rh * rq;
-            d_tt += spread * rq * rq;
-            // A zero that the gate made says nothing about r and θ.
-            cells = cells - dropped;
+    for sums in &likelihood.pieces {
+        let (molecules, seen) =
+            (row(&sums.molecules, own_row), gated.then(|| row(&sums.seen, gene)));
+        for at in strides::<S>(sums.capture.len()) {
+            let s = Lanes::load(simd, &sums.capture, at) * odds;
+            let (h, miss) = (s.ln_1p(), 1.0 / (s + 1.0));
+            let (rh, q) = (h * shape, s * miss);
+            let rq = q * shape;
+            let (mut cells, molecules) =
+                (Lanes::load(simd, &sums.cells, at), Lanes::load(simd, molecules, at) * per_weight);
+            value += -(molecules * h + cells * rh);
+            if let Some(seen) = seen {
+                let zeros = cells - Lanes::load(simd, seen, at);
+                let (softplus, dropout) = (rh + point[GATE]).softplus_and_logistic();
+                let (dropped, spread) = (zeros * dropout, zeros * dropout * (1.0 - dropout));
+                value += zeros * softplus;
+                d_g += dropped;
+                d_gg += spread;
+                d_ag += spread * rh;
+                d_tg += spread * rq;
+                d_aa += spread * rh * rh;
+                d_at += spread * rh * rq;
+                d_tt += spread * rq * rq;
+                // A zero that the gate made says nothing about r and θ.
+                cells = cells - dropped;
+            }
+            let pull = molecules * q + cells * rq;
+            d_a += -(cells * rh);
+            d_t += -pull;
+            d_at += -(cells * rq);
+            d_tt += -(pull * miss);
         }
-        let pull = molecules * q + cells * rq;
-        d_a += -(cells * rh);
-        d_t += -pull;
-        d_at += -(cells * rq);
-        d_tt += -(pull * miss);
     }
 
     let [value, d_a, d_t, d_at, d_tt] = [value.sum(), d_a.sum(), d_t.sum(), d_at.sum(), d_tt.sum()];
-    let [d_g, d_aa, d_ag, d_tg, d_gg] = match seen {
-        Some(_) => [d_g.sum(), d_aa.sum(), d_ag.sum(), d_tg.sum(), d_gg.sum()],
-        None => [0.0; 5],
+    let [d_g, d_aa, d_ag, d_tg, d_gg] = match gated {
+        true => [d_g.sum(), d_aa.sum(), d_ag.sum(), d_tg.sum(), d_gg.sum()],
+        false => [0.0; 5],
     };
     Expansion {
         value,

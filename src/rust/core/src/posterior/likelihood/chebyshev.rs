@@ -33,6 +33,14 @@ impl Chebyshev {
         Self { centre, half_width, nodes, transform }
     }
 
+    /// The same range and error, from equal pieces with [`MAX_LANES`] nodes each.
+    pub fn in_pieces((low, high): (f64, f64), clearance: f64, error: f64) -> Vec<Self> {
+        let widest = 2.0 * clearance / (-error.ln() / MAX_LANES as f64).sinh();
+        let n = ((high - low) / widest).floor() + 1.0;
+        let edge = |piece: usize| low + (high - low) * piece as f64 / n;
+        (0..n as usize).map(|i| Self::new((edge(i), edge(i + 1)), clearance, error)).collect()
+    }
+
     pub fn nodes(&self) -> &[f64] {
         &self.nodes
     }
@@ -79,4 +87,15 @@ impl Chebyshev {
         };
         (x * near[0] + (coefficients[0] - far[0]), bend)
     }
+}
+
+/// Each of `pieces` that holds any of `points`, with their positions.
+pub fn share_out<'a>(pieces: &'a [Chebyshev], points: &[f64]) -> Vec<(&'a Chebyshev, Vec<usize>)> {
+    let mut shares: Vec<_> = pieces.iter().map(|piece| (piece, Vec::new())).collect();
+    for (position, &point) in points.iter().enumerate() {
+        let piece = pieces[1..].partition_point(|piece| piece.range().0 <= point);
+        shares[piece].1.push(position);
+    }
+    shares.retain(|(_, members)| !members.is_empty());
+    shares
 }

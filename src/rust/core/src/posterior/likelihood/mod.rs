@@ -26,7 +26,7 @@ use std::f64::consts::PI;
 
 pub use by_cell::{ByCell, constant_terms};
 pub use by_gene::{ByGene, Expansion, Order};
-pub use chebyshev::Chebyshev;
+pub use chebyshev::{Chebyshev, share_out};
 use histogram::{Histogram, histograms};
 pub use parts::{Part, with_parts};
 
@@ -54,6 +54,13 @@ impl Model {
     /// The coordinates of a [`Point`] that are a gene's own.
     pub(super) fn free(self) -> [bool; COORDINATES] {
         [true, !self.shared_odds, self.gated, self.tailed]
+    }
+
+    /// How far the likelihood's singularities in z lie from the real line. The gate's term has them
+    /// where γ + r h = iπ, which is this near for gates down to 5%. A smaller gate is nearer still, but
+    /// then the term is negligible wherever zeros are seen.
+    fn clearance(self) -> f64 {
+        if self.gated { 0.8 } else { PI }
     }
 }
 
@@ -114,27 +121,33 @@ impl<'a> Data<'a> {
     }
 }
 
-/// What a set of nodes is for.
-#[derive(Debug, Clone, Copy)]
-pub enum Reach {
-    /// Finding a mode, which leaves each cell room to move before new nodes are needed.
-    Search,
-    /// One evaluation, whose error need only be far below the posterior's own spread.
-    Draw,
+/// Nodes for finding a mode. They leave each cell room to move before new ones are needed.
+pub fn nodes_around(log_capture: &[f64], model: Model) -> Result<Chebyshev> {
+    Ok(Chebyshev::new(span(log_capture, 0.4)?, model.clearance(), 1e-8))
 }
 
-/// Nodes that cover `log_capture`.
-pub fn nodes_around(log_capture: &[f64], model: Model, reach: Reach) -> Result<Chebyshev> {
-    /// The gate's term is singular where γ + r h = iπ, which is this near for gates down to 5%. A
-    /// smaller gate is nearer still, but then the term is negligible wherever zeros are seen.
-    const GATED_CLEARANCE: f64 = 0.8;
-    let (room, error) = match reach {
-        Reach::Search => (0.4, 1e-8),
-        Reach::Draw => (0.02, 1e-6),
-    };
+/// Nodes for one evaluation, whose error need only be far below the posterior's own spread.
+///
+/// Where the cells are many, the sparse products outweigh the work at the nodes. The range is then cut
+/// into pieces, so that an entry touches only the nodes of its cell's piece: one cache line.
+pub fn pieces_over(log_capture: &[f64], model: Model) -> Result<Vec<Chebyshev>> {
+    const MANY_CELLS: usize = 400;
+    const ERROR: f64 = 1e-6;
+    let range = span(log_capture, 0.02)?;
+    Ok(match log_capture.len() {
+        MANY_CELLS.. => Chebyshev::in_pieces(range, model.clearance(), ERROR),
+        _ => vec![Chebyshev::new(range, model.clearance(), ERROR)],
+    })
+}
+
+fn span(log_capture: &[f64], room: f64) -> Result<(f64, f64)> {
     Error::unless(!log_capture.is_empty() && log_capture.iter().all(|z| z.is_finite()), "capture")?;
     let low = log_capture.iter().copied().fold(f64::INFINITY, f64::min);
     let high = log_capture.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let clearance = if model.gated { GATED_CLEARANCE } else { PI };
-    Ok(Chebyshev::new((low - room, high + room), clearance, error))
+    Ok((low - room, high + room))
+}
+
+/// The entries of `values` at `positions`.
+fn pick(values: &[f64], positions: &[usize]) -> Vec<f64> {
+    positions.iter().map(|&position| values[position]).collect()
 }

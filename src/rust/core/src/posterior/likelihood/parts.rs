@@ -3,7 +3,7 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use super::Data;
+use super::{Data, pick};
 use crate::counts::{CellSubset, Counts};
 use crate::{Error, Progress, Result};
 
@@ -19,7 +19,7 @@ pub struct Part<'a> {
 impl Part<'_> {
     /// This part's entries of a vector that has one for every cell.
     pub fn pick(&self, values: &[f64]) -> Vec<f64> {
-        self.cells.iter().map(|&cell| values[cell]).collect()
+        pick(values, self.cells)
     }
 }
 

@@ -1,3 +1,5 @@
+use std::slice::from_ref;
+
 use super::*;
 use crate::Monitor;
 use crate::posterior::testing::{MODELS, Planted, all_models, derivative, nudged};
@@ -11,7 +13,7 @@ fn with_data(check: impl Fn(&Planted, &Data<'_>, &Chebyshev, Progress<'_>)) {
         check(
             &planted,
             &Data::new(&counts, |_, _| true, monitor.progress()).unwrap(),
-            &nodes_around(&planted.log_capture, model, Reach::Search).unwrap(),
+            &nodes_around(&planted.log_capture, model).unwrap(),
             monitor.progress(),
         );
     }
@@ -24,7 +26,9 @@ fn the_value_is_the_sum_over_all_entries() {
         let naive =
             (0..points.len()).map(|gene| planted.gene_sum(gene, points[gene], log_capture)).sum();
         assert_near(
-            ByGene::new(data, *model, nodes, log_capture, progress).unwrap().log_likelihood(points),
+            ByGene::new(data, *model, from_ref(nodes), log_capture, progress)
+                .unwrap()
+                .log_likelihood(points),
             naive,
             1e-9,
         );
@@ -35,7 +39,7 @@ fn the_value_is_the_sum_over_all_entries() {
 fn gene_derivatives_agree_with_finite_differences() {
     with_data(|planted, data, nodes, progress| {
         let Planted { model, points, log_capture, .. } = planted;
-        let likelihood = ByGene::new(data, *model, nodes, log_capture, progress).unwrap();
+        let likelihood = ByGene::new(data, *model, from_ref(nodes), log_capture, progress).unwrap();
         let expand =
             |gene, point: Point| likelihood.expander(point[ODDS], Order::Second)(gene, point);
         let (mut by_odds, mut naive_by_odds) = (0.0, 0.0);
@@ -105,9 +109,14 @@ fn extreme_counts_shapes_and_captures_stay_exact() {
         monitor.progress(),
     );
     let data = Data::new(&counts, |_, _| true, monitor.progress()).unwrap();
-    let nodes = nodes_around(&planted.log_capture, planted.model, Reach::Search).unwrap();
-    let by_gene =
-        ByGene::new(&data, planted.model, &nodes, &planted.log_capture, monitor.progress());
+    let nodes = nodes_around(&planted.log_capture, planted.model).unwrap();
+    let by_gene = ByGene::new(
+        &data,
+        planted.model,
+        from_ref(&nodes),
+        &planted.log_capture,
+        monitor.progress(),
+    );
     let naive =
         (0..3).map(|gene| planted.gene_sum(gene, planted.points[gene], &planted.log_capture)).sum();
     assert_near(by_cell.unwrap().1, naive, 1e-8);
@@ -122,7 +131,7 @@ fn a_component_counts_each_cell_by_its_responsibility() {
         let genes: Vec<usize> = data.genes().collect();
         let found = with_parts(data.counts, &genes, shares.view(), progress, |parts| {
             let log_capture = parts[0].pick(log_capture);
-            Ok(ByGene::new(&parts[0].data, *model, nodes, &log_capture, progress)?
+            Ok(ByGene::new(&parts[0].data, *model, from_ref(nodes), &log_capture, progress)?
                 .log_likelihood(points))
         });
         let term =
