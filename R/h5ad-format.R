@@ -32,7 +32,7 @@
 }
 
 # HDF5 crashes when R ends if it has ever failed to close a file, and closing writes what it has cached. So room for
-# `textBytes` of names and for its buffers is held back until a write fails, and the file is emptied before it is closed.
+# `textBytes` of names and for its buffers is held back until a write fails, and the file is then emptied.
 .withNewH5File <- function(path, textBytes, fill) {
   reserve <- paste0(path, ".reserve")
   on.exit(unlink(reserve))

@@ -6,15 +6,15 @@ readReferenceSlice <- function() {
   methods::as(counts[seq(1L, 191L, by = 10L), 1:40] + 0, "CsparseMatrix")
 }
 
-# The seconds of one SVI step or one NUTS gradient: a fit's time less that of the Laplace fit that it starts from.
+# The seconds of one SVI step or one NUTS gradient: a fit's time less that of the same fit with next to none of them.
 measureStep <- function(counts, settings) {
   work <- function(input) {
-    fit <- function(...) {
-      suppressWarnings(do.call(fitPosterior, c(list(input$counts), utils::modifyList(input$settings, list(...)))))
-    }
-    before <- system.time(fit(inference = "laplace", rank = 0L))[["elapsed"]]
-    whole <- system.time(fitted <- fit())[["elapsed"]]
-    (whole - before) / if (is.null(fitted$diagnostics$gradients)) input$settings$steps else fitted$diagnostics$gradients
+    fit <- function(settings) suppressWarnings(do.call(fitPosterior, c(list(input$counts), settings)))
+    none <- if (input$settings$inference == "svi") list(steps = 2L) else list(inference = "laplace")
+    before <- system.time(fit(utils::modifyList(input$settings, none)))[["elapsed"]]
+    whole <- system.time(fitted <- fit(input$settings))[["elapsed"]]
+    (whole - before) /
+      if (is.null(fitted$diagnostics$gradients)) input$settings$steps - 2 else fitted$diagnostics$gradients
   }
   result <- measure(list(counts = counts, settings = settings), work, function(seconds, input) seconds, repeats = 1L)
   list(seconds = result$score, peak = result$peak)
@@ -27,8 +27,8 @@ compareSteps <- function(sharedP, models) {
     isQuick <- sharedP && model == "nbvcp"
     settings <- list(model = model, sharedP = sharedP, seed = 1L)
     jobs <- list(
-      svi = list(inference = "svi", rank = 4L, steps = if (isQuick) 1000L else 300L),
-      gradient = list(inference = "mcmc", chains = 2L, warmup = 20L, samples = 4L, acceptance = 0.5)
+      svi = list(inference = "svi", rank = 4L, steps = if (isQuick) 1000L else 150L),
+      gradient = list(inference = "mcmc", chains = 1L, warmup = 20L, samples = 4L, acceptance = 0.5)
     )
     for (job in names(jobs)) {
       peer <- measurePython("numpyro", counts, model = model, sharedP = sharedP, job = job, steps = 3L)
@@ -45,29 +45,18 @@ benchUncertaintyStepOwn <- function() compareSteps(FALSE, c("nbvcp", "zinbvcp"))
 benchUncertaintySlice <- function() {
   reportTable(
     "Uncertainty: 20 genes x 40 cells, shared p, flat capture",
-    c(
-      "Model",
-      "ELBO: NumPyro, rank 0, rank 4",
-      "Least effective size: NumPyro, limpid",
-      "NUTS seconds: NumPyro, limpid"
-    )
+    c("Model", "ELBO: NumPyro", "rank 0", "rank 4", "Least effective size of 2,000 draws: NumPyro", "limpid")
   )
   counts <- readReferenceSlice()
   for (model in c("nbvcp", "zinbvcp")) {
-    fit <- function(...) {
-      fitPosterior(counts, model, TRUE, ..., capture = "flat", keepEmpty = TRUE, seed = 1L, threads = threads)
+    diagnose <- function(...) {
+      fitPosterior(counts, model, TRUE, ..., capture = "flat", keepEmpty = TRUE, seed = 1L)$diagnostics
     }
     svi <- measurePython("numpyro", counts, model = model, steps = 50000L, particles = 2000L)
-    bounds <- c(svi$elbo, vapply(c(0L, 4L), function(rank) fit("svi", rank = rank)$diagnostics$elbo, 0))
+    bounds <- c(svi$elbo, diagnose("svi")$elbo, diagnose("svi", rank = 4L)$elbo)
     nuts <- measurePython("numpyro", counts, model = model, job = "nuts", warmup = 300L, samples = 1000L)
-    seconds <- system.time(chains <- fit("mcmc", chains = 2L, samples = 1000L))[["elapsed"]]
-    sizes <- c(nuts$effectiveSize, min(chains$diagnostics$parameters$effectiveSize))
-    reportRow(
-      model,
-      toString(figure(bounds, 4L)),
-      paste(figure(sizes), collapse = "; "),
-      toString(figure(c(nuts$seconds, seconds), 2L))
-    )
+    chains <- diagnose("mcmc", chains = 2L, samples = 1000L)
+    reportRow(model, figure(bounds, 4L), figure(c(nuts$effectiveSize, min(chains$parameters$effectiveSize))))
   }
 }
 

@@ -101,34 +101,29 @@ def run_gradient(dense: Any, kind: dict[str, bool], settings: dict[str, Any]) ->
 
 
 def run_nuts(dense: Any, kind: dict[str, bool], settings: dict[str, Any]) -> dict[str, Any]:
-    """Two whole chains, one on each core. The second of two runs is timed."""
+    """Two whole chains, for their least effective sample size. The time includes compiling."""
+    start = time.perf_counter()
     chains = MCMC(
         NUTS(partial(model, **kind)),
         num_warmup=settings["warmup"],
         num_samples=settings["samples"],
         num_chains=2,
+        chain_method="sequential",
         progress_bar=False,
     )
-
-    def run(_: Any) -> Any:
-        chains.run(jax.random.key(1), dense)
-        return chains.get_samples(group_by_chain=True)
-
-    samples, seconds = repeat(run, None, 2)
-    sizes = (effective_sample_size(jax.device_get(jnp.log(values))).min() for values in samples.values())
-    return {"seconds": seconds, "effectiveSize": float(min(sizes))}
+    chains.run(jax.random.key(1), dense)
+    samples = chains.get_samples(group_by_chain=True).values()
+    least = min(effective_sample_size(jax.device_get(jnp.log(values))).min() for values in samples)
+    return {"seconds": time.perf_counter() - start, "effectiveSize": float(least)}
 
 
 def fit(counts: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    job = settings.get("job", "svi")
-    if job == "nuts":
-        numpyro.set_host_device_count(2)
     kind = {
         "has_capture": settings["model"].endswith("vcp"),
         "gated": settings["model"].startswith("zinb"),
         "shared": settings.get("sharedP", True),
     }
-    run = {"svi": run_svi, "gradient": run_gradient, "nuts": run_nuts}[job]
+    run = {"svi": run_svi, "gradient": run_gradient, "nuts": run_nuts}[settings.get("job", "svi")]
     return run(jnp.asarray(counts.toarray(), dtype=jnp.float32), kind, settings)
 
 

@@ -223,6 +223,11 @@ fn a_chain_that_is_stopped_reports_the_interrupt() {
 /// rank among the posterior's samples for the counts that it gave.
 #[test]
 fn nuts_is_calibrated() {
+    // Problems this small spend longer waking a pool than working in it.
+    on_threads(1, check_calibration);
+}
+
+fn check_calibration() {
     const SETS: usize = 300;
     const KEPT: usize = 19;
     const THINNING: usize = 5;
