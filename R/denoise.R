@@ -76,6 +76,7 @@ denoise <- function(
   session <- .session(threads, verbose, seed, BPPARAM)
   isNamed <- .checkString(name) != "denoised"
   path <- .checkOutputPath(output, path)
+  .openPath(environment(), session)
   chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
   denoiser <- .denoisers()[[chosen$method]]
   request <- .checkRequest(summary, scale, denoiser$summaries, denoiser$scales(chosen$settings))

@@ -51,6 +51,7 @@
   if (!is.null(layer)) {
     .checkString(layer)
   }
+  .openPath(environment(), session)
   input <- list2env(.adapterFor(x)$read(x, assay, layer, session), parent = emptyenv())
   input$container <- x
   input$layer <- layer

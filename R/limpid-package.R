@@ -28,11 +28,13 @@ utils::globalVariables(".data")
 #' * `limpid.maxDense`: the largest dense result, in bytes; 4e9 by default.
 #' * `limpid.maxSparse`, `limpid.scratch` and `limpid.exactCells`: see [limpid-large].
 #'
-#' @param x Raw UMI counts: a matrix (dense or sparse), a `SingleCellExperiment` or a `Seurat` object.
+#' @param x Raw UMI counts: a matrix (dense or sparse), a `SingleCellExperiment`, a `Seurat` object, or the path of
+#'   a 10x folder, a 10x .h5 or an .h5ad (see [limpid-files]).
 #' @param assay The assay to read. For a `SingleCellExperiment` the default is `"counts"`, and the name of an
 #'   alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (`SCT`,
 #'   `integrated`), the assay that it came from.
 #' @param layer The layer of a Seurat assay; by default `"counts"`. Split layers are all read, and stay split.
+#'   Or the layer of an .h5ad.
 #' @param depth Per cell: its total count, for input whose genes were already selected. By default the column sums.
 #' @param block Per cell: a label. Cells of different blocks share no information.
 #' @param subsetRow The genes behind the captures or the PCA. All genes are still denoised.

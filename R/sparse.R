@@ -31,7 +31,7 @@
     kind <- if (is.matrix(x)) typeof(x) else "logical or pattern"
     .stop("`x` is a ", kind, " matrix. Pass numeric counts, with genes in rows and cells in columns.")
   }
-  .refuse("x", "a numeric matrix, a SingleCellExperiment or a Seurat object", x)
+  .refuse("x", "a numeric matrix, a SingleCellExperiment, a Seurat object or a path", x)
 }
 
 .checkSlots <- function(x, argument = "x") {
