@@ -56,7 +56,7 @@ NULL
     S4Vectors::DataFrame(c(list(S4Vectors::make_zero_col_DFrame(length(names))), columns), check.names = FALSE)
   }
   sce <- SingleCellExperiment::SingleCellExperiment(
-    list(counts = `dimnames<-`(parts$counts, NULL)),
+    list(counts = `dimnames<-`(parts$counts, list(NULL, NULL))),
     rowData = table(parts$geneColumns, parts$genes),
     colData = table(parts$cellColumns, parts$cells),
     reducedDims = as.list(parts$embeddings)
@@ -67,14 +67,28 @@ NULL
     return(sce)
   }
   others <- unique(as.character(parts$types[!isGene]))
-  .inform(session, "Left out ", .counted(sum(!isGene), "feature"), " of another type than genes: ", .listSome(others), ".")
+  .inform(
+    session,
+    "Left out ",
+    .counted(sum(!isGene), "feature"),
+    " of another type than genes: ",
+    .listSome(others),
+    "."
+  )
   sce[isGene, ]
 }
 
 .tenxParts <- function(counts, ids, symbols, types, barcodes) {
   columns <- lapply(Filter(length, list(ID = ids, Symbol = symbols, Type = types)), as.vector)
   cells <- as.vector(barcodes)
-  list(counts = counts, genes = columns$ID, cells = cells, geneColumns = columns, cellColumns = list(Barcode = cells), types = types)
+  list(
+    counts = counts,
+    genes = columns$ID,
+    cells = cells,
+    geneColumns = columns,
+    cellColumns = list(Barcode = cells),
+    types = types
+  )
 }
 
 .readTenxFolder <- function(folder) {
@@ -127,7 +141,12 @@ NULL
     name <- utils::head(intersect(paste0(group, "/", c(...)), entries), 1L)
     if (length(name) > 0L) .readText(path, name)
   }
-  names <- list(read("features/id", "genes"), read("features/name", "gene_names"), read("features/feature_type"), read("barcodes"))
+  names <- list(
+    read("features/id", "genes"),
+    read("features/name", "gene_names"),
+    read("features/feature_type"),
+    read("barcodes")
+  )
   do.call(.tenxParts, c(list(HDF5Array::TENxMatrix(path, group)), names))
 }
 
@@ -164,7 +183,13 @@ NULL
   attributes <- lapply(rhdf5::h5readAttributes(path, group), function(text) `Encoding<-`(as.character(text), "UTF-8"))
   vector <- function(name) {
     values <- rhdf5::h5read(path, name, bit64conversion = "double")
-    if (is.character(values)) .readText(path, name) else if (is.factor(values)) as.logical(values) else c(values)
+    if (is.character(values)) {
+      .readText(path, name)
+    } else if (is.factor(values)) {
+      as.logical(values)
+    } else {
+      c(values)
+    }
   }
   column <- function(name) {
     own <- paste0(group, "/", name)

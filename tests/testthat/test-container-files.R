@@ -19,7 +19,9 @@ test_that("a 10x folder gives the same counts however it was saved", {
   folders <- list(
     writeTenx(counts, paste0(plain, ".gz"), open = gzfile),
     writeTenx(counts, c("GSM1_Matrix.mtx", "GSM1_genes.tsv", "GSM1_barcodes.TSV")),
-    writeTenx(counts, plain, edit = function(lines) c(paste0(c("\ufeff", rep("", length(lines) - 1L)), lines, "\r"), ""))
+    writeTenx(counts, plain, edit = function(lines) {
+      c(paste0(c("\ufeff", rep("", length(lines) - 1L)), lines, "\r"), "")
+    })
   )
   for (folder in folders) {
     expect_identical(countsAt(folder), counts)
