@@ -1,8 +1,6 @@
 # Experiments with a known answer, cut from real cells. A study is list(points, sample, population), and an experiment
 # adds each cell's `group` ("a" or "b"), its `donor` if paired, and `planted`: 1 or -1 where group b has more or fewer.
 
-readCellTable <- function(set) utils::read.delim(file.path(Sys.getenv("LIMPID_SHARED"), "data", set, "cells.tsv"))
-
 # Principal components of the 2,000 most variable log-normalised genes.
 logPcs <- function(counts, pcs = 20L) {
   depth <- Matrix::colSums(counts)
@@ -33,7 +31,7 @@ readStudy <- function(set) {
     embedded <- readEmbedded(set)
     return(newStudy(embedded$points, embedded$cells$sample))
   }
-  cells <- readCellTable(set)
+  cells <- readTable(set, "cells.tsv")
   points <- logPcs(readSet(set))
   if (set == "aml_vangalen") newStudy(points, cells$sample) else newStudy(points, cells$donor, cells$cell_type)
 }

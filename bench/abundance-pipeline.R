@@ -51,7 +51,7 @@ benchAbundancePipelineMock <- function() {
 }
 
 benchAbundancePipelineDonors <- function() {
-  cells <- readCellTable("kang_8donors_ctrl")
+  cells <- readTable("kang_8donors_ctrl", "cells.tsv")
   set.seed(1L)
   group <- ifelse(cells$donor %in% sample(unique(cells$donor), 4L), "b", "a")
   state <- factor(cells$cell_type, c("FCGR3A+ Monocytes", "B cells"))
@@ -68,7 +68,7 @@ benchAbundancePipelineDonors <- function() {
 }
 
 benchAbundancePipelineAml <- function() {
-  cells <- readCellTable("aml_vangalen")
+  cells <- readTable("aml_vangalen", "cells.tsv")
   reportPipeline(
     "aml_vangalen, 15 AML v 3 healthy",
     readSet("aml_vangalen", leastCells = 10L),

@@ -28,8 +28,7 @@ def densities(counts: Any, settings: dict[str, Any]) -> dict[str, Any]:
         "seconds": [seconds for seconds, _ in runs],
         "densities": [found for _, found in runs],
         "mean": mean.tolist(),
-        # This release takes the variance for the components' scale; 1.5.0 takes its root.
-        "scale": variance.tolist(),
+        "variance": variance.tolist(),
     }
 
 
