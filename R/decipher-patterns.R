@@ -90,10 +90,14 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
 #' * `scale` is the absolute difference of the log scales.
 #' * `shape` is the distance between the mixtures' weights.
 #' * `combined` is the distance between the logs of scale times weights.
+#' * `logRatio` is the root mean square, over time, of the natural log of the two fitted patterns' ratio.
 #'
-#' The distances are averaged over posterior draws of the weights, so equal patterns score above zero. The scores rank
-#' genes; **they are not tests**, and know nothing of replicates. Patterns are decoded from `v`, so only differences
-#' that part the trajectories on the map can be found.
+#' The first three are the paper's. `shape` and `combined` are averaged over posterior draws of the weights, so equal
+#' patterns score above zero, and `combined` can be large just because a weight is near zero. Rows are therefore sorted
+#' by `logRatio`.
+#'
+#' The scores rank genes; **they are not tests**, and know nothing of replicates. Patterns are decoded from `v`, so only
+#' differences that part the trajectories on the map can be found.
 #'
 #' @inheritParams genePatterns
 #' @param trajectories The names of two or more trajectories; by default all.
@@ -101,8 +105,9 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
 #' @param align How trajectories of different lengths are lined up. `"time"`: from their starts, with all cut to the
 #'   shortest. `"stretch"`: from start to end.
 #' @return A data frame with a row for each pair of trajectories and each gene, the most disrupted first: `gene`,
-#'   `first`, `second`, `scale`, `shape` and `combined`. Its attribute `"decomposition"` holds the `time`s, the `basis`
-#'   (times x curves), the `scales` (genes x trajectories) and the mean `weights` (genes x trajectories x curves).
+#'   `first`, `second`, `scale`, `shape`, `combined` and `logRatio`. Its attribute `"decomposition"` holds the `time`s,
+#'   the `basis` (times x curves), the `scales` (genes x trajectories) and the mean `weights` (genes x trajectories x
+#'   curves).
 #' @examples
 #' sce <- runDecipher(mockCells(nCells = 400, nGenes = 200, nDisrupted = 10), epochs = 30)
 #' for (condition in levels(sce$condition)) {
@@ -149,12 +154,12 @@ disruptionScores <- function(
   genes <- .fittedGenes(found$fit)[numbers]
   pair <- rep(seq_len(ncol(pairs)), each = length(genes))
   scores <- data.frame(gene = genes, first = names[pairs[1L, pair]], second = names[pairs[2L, pair]], result$scores)
-  if (!all(is.finite(scores$combined))) {
+  if (!all(is.finite(scores$combined + scores$logRatio))) {
     .stop("The patterns are too extreme to decompose. Look at them with plotGenePatterns(), and choose other `genes`.")
   }
   weights <- array(result$weights, c(ncol(result$basis), length(genes), length(names)), list(NULL, genes, names))
   structure(
-    `rownames<-`(scores[order(pair, -scores$combined), ], NULL),
+    `rownames<-`(scores[order(pair, -scores$logRatio), ], NULL),
     decomposition = list(
       time = times,
       basis = result$basis,

@@ -10,8 +10,8 @@
 #' @param nCells,nGenes The size of the data.
 #' @param nSamples The number of samples; they alternate between the conditions.
 #' @param depth The median total count of a cell.
-#' @param nDisrupted The number of genes, up to a quarter of all, whose course differs in treated samples. They start
-#'   as in controls, and by the fork are 8 times higher or lower.
+#' @param nDisrupted The number of genes, up to a quarter of all, whose course differs in treated samples. They are
+#'   2.8 times higher or lower at the root, and 8 times from the fork on.
 #' @param output How the truth is held: `"dense"`, `"lazy"` (see [limpid-lazy]), or `"auto"`: lazy above 500 MB.
 #' @return A `SingleCellExperiment` with the assays `counts` (sparse) and `truth` (the expected counts, on the
 #'   `"counts"` scale of [denoise()]), and the cell columns `cellType`, `pseudotime` (0 at the root, 0.5 at the fork and

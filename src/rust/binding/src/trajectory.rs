@@ -60,7 +60,8 @@ fn native_decompose(call: Robj) -> List {
             scores = list!(
                 scale = each(|gene| gene.scale),
                 shape = each(|gene| gene.shape),
-                combined = each(|gene| gene.combined)
+                combined = each(|gene| gene.combined),
+                logRatio = each(|gene| gene.log_ratio)
             ),
             basis = columns_of(&found.curves)?,
             scales = columns_of(&found.scales)?,

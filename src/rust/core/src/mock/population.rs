@@ -1,6 +1,6 @@
 //! Draws the genes and the cells of a simulation.
 
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, Axis};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -22,7 +22,8 @@ const MARKER_SD: f64 = 1.5;
 /// The share of genes in which a profile departs from its parent.
 const MARKER_SHARE: f64 = 0.15;
 
-/// What treatment multiplies or divides a disrupted gene by, from the fork on.
+/// What treatment multiplies or divides a disrupted gene by, from the fork on. At the root it is
+/// the square root of this.
 const DISRUPTION: f64 = 8.0;
 
 #[derive(Debug, Clone, Copy)]
@@ -67,10 +68,9 @@ fn disrupt(profiles: &mut Array2<f64>, n_disrupted: usize, key: Key) -> Vec<usiz
     let picks = key.permutation(quarter).into_iter().take(n_disrupted);
     let disrupted: Vec<usize> = picks.map(|at| ranked[quarter + at]).collect();
     let mut treated = profiles.clone();
-    for mut profile in treated.slice_mut(s![1..=3, ..]).rows_mut() {
-        for (&gene, factor) in disrupted.iter().zip([DISRUPTION, DISRUPTION.recip()].iter().cycle())
-        {
-            profile[gene] *= factor;
+    for (mut profile, power) in treated.rows_mut().into_iter().zip([0.5, 1.0, 1.0, 1.0]) {
+        for (&gene, sign) in disrupted.iter().zip([1.0, -1.0].iter().cycle()) {
+            profile[gene] *= DISRUPTION.powf(sign * power);
         }
         profile /= profile.sum();
     }

@@ -1,7 +1,5 @@
 //! The counts of a few cells, over a network's genes.
 
-use std::ops::Range;
-
 use crate::counts::Counts;
 use crate::simd::{Arch, Lanes, Simd};
 use crate::{Error, Result};
@@ -14,7 +12,6 @@ pub struct Cells<'a> {
     /// For each gene of the counts, its number in the network.
     number_of: Vec<u32>,
     n_genes: usize,
-    in_order: bool,
     labels: Option<&'a [u32]>,
 }
 
@@ -28,7 +25,7 @@ impl<'a> Cells<'a> {
             *slot.ok_or(Error::Invalid("genes"))? = number;
         }
         Error::unless(labels.is_none_or(|labels| labels.len() == counts.n_cells()), "batch")?;
-        Ok(Self { counts, number_of, n_genes: genes.len(), in_order: genes.is_sorted(), labels })
+        Ok(Self { counts, number_of, n_genes: genes.len(), labels })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -54,60 +51,50 @@ impl<'a> Cells<'a> {
 
     /// Fills `batch`, whose memory is used again.
     pub(crate) fn read(&self, cells: &[usize], batch: &mut Batch) -> Result<()> {
-        let Batch { by_cell, depths, .. } = batch;
-        by_cell.offsets = vec![0];
+        let Batch { by_cell, by_gene, depths, labels } = batch;
+        (by_cell.offsets, *labels) = (vec![0], self.labels_of(cells));
         depths.clear();
         let mut end = 0;
         for entries in self.counts.read(cells, 0..self.counts.n_genes())?.cells() {
             let start = end;
             by_cell.reserve(start + entries.genes.len());
-            let (genes, counts) = (&mut by_cell.indices[..], &mut by_cell.counts[..]);
+            let (genes, counts) = (&mut by_cell.indices[..], &mut by_cell.values[..]);
             for (gene, value) in entries.iter() {
                 let number = self.number_of.get(gene).copied().unwrap_or(UNUSED);
                 (genes[end], counts[end]) = (number, value as f32);
                 end += usize::from((number != UNUSED) & (value != 0.0));
             }
-            if !self.in_order {
-                by_cell.sort(start..end);
-            }
+            depths.push(total(&counts[start..end]));
             by_cell.offsets.push(end);
-            depths.push(total(&by_cell.counts[start..end]));
         }
-        logarithms(&by_cell.counts[..end], &mut by_cell.logs[..end]);
-        batch.labels = self.labels_of(cells);
-        Ok(())
-    }
-
-    /// The same, with the entries by gene too.
-    pub(crate) fn read_to_learn(&self, cells: &[usize], batch: &mut Batch) -> Result<()> {
-        self.read(cells, batch)?;
-        batch.by_gene.transpose(&batch.by_cell, self.n_genes);
+        by_gene.transpose(by_cell, self.n_genes);
+        take_logarithms(&mut by_gene.values[..end]);
         Ok(())
     }
 }
 
-#[pulp::with_simd(total = Arch::new())]
-#[inline(always)]
-fn total_with<S: Simd>(simd: S, counts: &[f32]) -> f32 {
-    let mut sum = Lanes::splat(simd, 0.0);
-    for at in Lanes::<S, f32>::strides(counts.len()) {
-        sum += Lanes::load(simd, counts, at);
-    }
-    sum.sum()
+/// Whole numbers add up exactly in double precision, so the order of the genes does not matter.
+fn total(counts: &[f32]) -> f32 {
+    let (groups, rest) = counts.as_chunks::<8>();
+    let add = |sums: [f64; 8], group: &[f32; 8]| std::array::from_fn(|at| sums[at] + f64::from(group[at]));
+    let sums = groups.iter().fold([0.0; 8], add);
+    sums.into_iter().chain(rest.iter().map(|&count| count.into())).sum::<f64>() as f32
 }
 
-#[pulp::with_simd(logarithms = Arch::new())]
+#[pulp::with_simd(take_logarithms = Arch::new())]
 #[inline(always)]
-fn logarithms_with<S: Simd>(simd: S, counts: &[f32], logs: &mut [f32]) {
+fn take_logarithms_with<S: Simd>(simd: S, counts: &mut [f32]) {
     for at in Lanes::<S, f32>::strides(counts.len()) {
-        Lanes::load(simd, counts, at).ln_1p().store(logs, at);
+        Lanes::load(simd, counts, at).ln_1p().store(counts, at);
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub(super) by_cell: Lists,
-    pub(super) by_gene: Lists,
+    /// The counts.
+    by_cell: Lists,
+    /// ln(1 + count): what the encoders read.
+    by_gene: Lists,
     /// Each cell's total over the network's genes.
     pub(super) depths: Vec<f32>,
     pub(super) labels: Vec<u32>,
@@ -117,61 +104,61 @@ impl Batch {
     pub(crate) fn len(&self) -> usize {
         self.depths.len()
     }
+
+    /// A cell's genes and counts.
+    #[inline(always)]
+    pub(super) fn counts_of(&self, cell: usize) -> (&[u32], &[f32]) {
+        self.by_cell.list(cell)
+    }
+
+    /// A gene's cells, with the logarithms of their counts.
+    #[inline(always)]
+    pub(super) fn logs_of(&self, gene: usize) -> impl Iterator<Item = (usize, f32)> {
+        let (cells, logs) = self.by_gene.list(gene);
+        cells.iter().zip(logs).map(|(&cell, &log)| (cell as usize, log))
+    }
 }
 
-/// The non-zero counts of each cell or of each gene, by rising index. The vectors may run on past
-/// the last offset.
+/// The non-zero entries of each cell or of each gene. The vectors may run on past the last offset.
 #[derive(Debug, Default)]
-pub(super) struct Lists {
-    pub offsets: Vec<usize>,
-    pub indices: Vec<u32>,
-    pub counts: Vec<f32>,
-    /// ln(1 + count): what the encoders read.
-    pub logs: Vec<f32>,
+struct Lists {
+    offsets: Vec<usize>,
+    indices: Vec<u32>,
+    values: Vec<f32>,
 }
 
 impl Lists {
     #[inline(always)]
-    pub fn span(&self, list: usize) -> Range<usize> {
-        self.offsets[list]..self.offsets[list + 1]
-    }
-
-    pub fn n_entries(&self) -> usize {
-        self.offsets[self.offsets.len() - 1]
+    fn list(&self, list: usize) -> (&[u32], &[f32]) {
+        let span = self.offsets[list]..self.offsets[list + 1];
+        (&self.indices[span.clone()], &self.values[span])
     }
 
     fn reserve(&mut self, len: usize) {
         if len > self.indices.len() {
             self.indices.resize(len, 0);
-            self.counts.resize(len, 0.0);
-            self.logs.resize(len, 0.0);
+            self.values.resize(len, 0.0);
         }
     }
 
-    fn sort(&mut self, span: Range<usize>) {
-        let mut entries: Vec<_> =
-            span.clone().map(|at| (self.indices[at], self.counts[at])).collect();
-        entries.sort_unstable_by_key(|entry| entry.0);
-        span.zip(entries).for_each(|(at, entry)| (self.indices[at], self.counts[at]) = entry);
-    }
-
     fn transpose(&mut self, other: &Self, n_lists: usize) {
-        self.reserve(other.n_entries());
+        let n_others = other.offsets.len() - 1;
+        let entries = &other.indices[..other.offsets[n_others]];
+        self.reserve(entries.len());
         // Each list's start is kept one place on, where filling the list moves it to the list's end.
         let mut offsets = vec![0; n_lists + 2];
-        other.indices[..other.n_entries()].iter().for_each(|&list| offsets[list as usize + 2] += 1);
+        entries.iter().for_each(|&list| offsets[list as usize + 2] += 1);
         (1..offsets.len()).for_each(|list| offsets[list] += offsets[list - 1]);
-        let (indices, counts) = (&mut self.indices[..], &mut self.counts[..]);
-        for (index, ends) in (0..).zip(other.offsets.windows(2)) {
-            let span = ends[0]..ends[1];
-            for (&list, &count) in other.indices[span.clone()].iter().zip(&other.counts[span]) {
+        let (indices, values) = (&mut self.indices[..], &mut self.values[..]);
+        for index in 0..n_others {
+            let (lists, entries) = other.list(index);
+            for (&list, &value) in lists.iter().zip(entries) {
                 let next = &mut offsets[list as usize + 1];
-                (indices[*next], counts[*next]) = (index, count);
+                (indices[*next], values[*next]) = (index as u32, value);
                 *next += 1;
             }
         }
         offsets.pop();
         self.offsets = offsets;
-        logarithms(&self.counts[..other.n_entries()], &mut self.logs);
     }
 }

@@ -10,7 +10,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 use statrs::function::gamma::ln_gamma;
 
-use super::batch::{Batch, Lists};
+use super::batch::Batch;
 use super::layers::Linear;
 use super::matrix::{Matrix, add_transposed_product};
 use super::parameter::{Parameter, Source, Start, Update};
@@ -103,11 +103,10 @@ impl CountLayer {
             self.logits.write_panel(features.panel(panel), logits);
             let (logits, counts) = (&mut logits[..n_genes], &mut counts[..n_genes]);
             let (mut scales, (_, sums)) = (Row::default(), exponentiate(logits));
-            let Lists { indices, counts: values, .. } = &batch.by_cell;
             for (lane, cell) in (0..Row::LEN).zip(panel * Row::LEN..batch.len()) {
                 scales.0[lane] = batch.depths[cell] / sums.0[lane];
-                let span = batch.by_cell.span(cell);
-                for (&gene, &count) in indices[span.clone()].iter().zip(&values[span]) {
+                let (genes, values) = batch.counts_of(cell);
+                for (&gene, &count) in genes.iter().zip(values) {
                     counts[gene as usize].0[lane] = count;
                 }
             }
@@ -139,7 +138,7 @@ impl CountLayer {
         let Self { logits: Linear { dense, bias }, log_sizes } = self;
         let learn_vectors = || {
             bias.learn_vector(&scratch.logits.row_sums(), update);
-            let mut slopes = digamma_sums(&batch.by_gene, &scratch.sizes);
+            let mut slopes = digamma_sums(batch, &scratch.sizes);
             for of_sizes in scratch.of_sizes.chunks(slopes.len()) {
                 slopes.iter_mut().zip(of_sizes).for_each(|(slope, term)| *slope -= term);
             }
@@ -263,19 +262,22 @@ fn digamma_rest<S: Simd>(y: Floats<S>) -> Floats<S> {
 /// For each gene, the sum of digamma(x + r) - digamma(r) over its counts.
 #[pulp::with_simd(digamma_sums = Arch::new())]
 #[inline(always)]
-fn digamma_sums_with<S: Simd>(simd: S, genes: &Lists, sizes: &[f32]) -> Vec<f32> {
-    let mut sums = sizes.to_vec();
+fn digamma_sums_with<S: Simd>(simd: S, batch: &Batch, sizes: &[f32]) -> Vec<f32> {
+    let (mut at_zero, mut sums, mut terms) = (sizes.to_vec(), vec![0.0; sizes.len()], Vec::new());
     for at in Floats::<S>::strides(sizes.len()) {
-        digamma_rest(Floats::load(simd, sizes, at)).store(&mut sums, at);
+        digamma_rest(Floats::load(simd, sizes, at)).store(&mut at_zero, at);
     }
-    for (gene, (slot, &size)) in sums.iter_mut().zip(sizes).enumerate() {
-        let (counts, per_size) = (&genes.counts[genes.span(gene)], (size + 3.0).recip());
-        let mut sum = Floats::splat(simd, 0.0);
+    for cell in 0..batch.len() {
+        let (genes, counts) = batch.counts_of(cell);
+        terms.clear();
+        terms.extend(genes.iter().map(|&gene| sizes[gene as usize]));
         for at in Floats::<S>::strides(counts.len()) {
-            let count = Floats::load(simd, counts, at);
-            sum += (count * per_size).ln_1p() + (digamma_rest(count + size) - *slot);
+            let (count, size) = (Floats::load(simd, counts, at), Floats::load(simd, &terms, at));
+            ((count / (size + 3.0)).ln_1p() + digamma_rest(count + size)).store(&mut terms, at);
         }
-        *slot = sum.sum();
+        for (&gene, term) in genes.iter().zip(&terms) {
+            sums[gene as usize] += term - at_zero[gene as usize];
+        }
     }
     sums
 }
@@ -292,9 +294,10 @@ impl Tallies {
     }
 
     pub fn add(&mut self, batch: &Batch) {
-        let Lists { indices, counts, .. } = &batch.by_cell;
-        for (&gene, count) in indices[..batch.by_cell.n_entries()].iter().zip(counts) {
-            *self.by_gene[gene as usize].entry(count.to_bits()).or_default() += 1;
+        for (genes, counts) in (0..batch.len()).map(|cell| batch.counts_of(cell)) {
+            for (&gene, count) in genes.iter().zip(counts) {
+                *self.by_gene[gene as usize].entry(count.to_bits()).or_default() += 1;
+            }
         }
     }
 
@@ -323,14 +326,15 @@ mod tests {
     use statrs::function::gamma::digamma;
 
     use super::*;
+    use crate::nn::testing::batch_of;
 
     #[test]
     fn digamma_differences_hold_from_tiny_to_huge_arguments() {
         for size in [1e-5, 0.03, 1.0, 7.5, 300.0, 1e5] {
-            for count in [1.0, 2.0, 9.0, 900.0, 4e9] {
-                let genes = Lists { offsets: vec![0, 1], counts: vec![count], ..Lists::default() };
+            for count in [1f32, 2.0, 9.0, 900.0, 4e9] {
+                let batch = batch_of(&crate::testing::Matrix::from_fn(1, 1, |_, _| count.into()), None);
                 let expected = digamma(f64::from(count) + f64::from(size)) - digamma(size.into());
-                let found = f64::from(digamma_sums(&genes, &[size])[0]);
+                let found = f64::from(digamma_sums(&batch, &[size])[0]);
                 assert!((found / expected - 1.0).abs() < 2e-6, "{size} {count}: {found}");
             }
         }

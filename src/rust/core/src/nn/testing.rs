@@ -17,7 +17,7 @@ pub fn batch_of(counts: &Matrix, labels: Option<&[u32]>) -> Batch {
     let (genes, cells): (Vec<_>, Vec<_>) =
         ((0..counts.n_genes).collect(), (0..counts.n_cells()).collect());
     let (counts, mut batch) = (counts.counts(), Batch::default());
-    Cells::new(&counts, &genes, labels).unwrap().read_to_learn(&cells, &mut batch).unwrap();
+    Cells::new(&counts, &genes, labels).unwrap().read(&cells, &mut batch).unwrap();
     batch
 }
 

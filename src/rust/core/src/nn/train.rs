@@ -155,7 +155,7 @@ impl Trainer<'_> {
         let mut blocks = order.chunks_exact(self.batch_cells.min(order.len())).peekable();
         let share = (blocks.len() as f64).recip();
         let [batch, next] = &mut self.batches;
-        blocks.peek().map_or(Ok(()), |block| self.cells.read_to_learn(block, batch))?;
+        blocks.peek().map_or(Ok(()), |block| self.cells.read(block, batch))?;
         while let Some(block) = blocks.next() {
             self.steps += 1;
             let warmth = (self.steps as f32 / LEAST_STEPS as f32).min(1.0);
@@ -170,7 +170,7 @@ impl Trainer<'_> {
             };
             let ((), read) = rayon::join(
                 || network.learn(batch, &pass, schedule.adam.step(self.steps), &mut self.scratch),
-                || blocks.peek().map_or(Ok(()), |block| self.cells.read_to_learn(block, next)),
+                || blocks.peek().map_or(Ok(()), |block| self.cells.read(block, next)),
             );
             read?;
             std::mem::swap(batch, next);

@@ -44,6 +44,8 @@ pub struct Disruption {
     pub scale: f64,
     pub shape: f64,
     pub combined: f64,
+    /// The root mean square, over time, of the log ratio of the fitted patterns.
+    pub log_ratio: f64,
 }
 
 /// `patterns` is trajectories x genes x points, and positive.
@@ -116,7 +118,11 @@ impl Decomposition {
         let log_scales = trajectories.map(|one| self.scales[(one, gene)].ln());
         let weights = trajectories.map(|one| self.weights.slice(s![one, gene, .., ..]));
         let logs = [0, 1].map(|side| weights[side].ln() + log_scales[side]);
+        let [first, second] = [0, 1].map(|side| {
+            (weights[side].sum_axis(Axis(0)).dot(&self.curves) + f64::MIN_POSITIVE).ln() + log_scales[side]
+        });
         Disruption {
+            log_ratio: ((first - second).pow2().sum() / self.curves.ncols() as f64).sqrt(),
             scale: (log_scales[0] - log_scales[1]).abs(),
             shape: mean_distance(weights[0], weights[1]),
             combined: mean_distance(logs[0].view(), logs[1].view()),

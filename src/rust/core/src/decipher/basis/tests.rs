@@ -100,6 +100,8 @@ fn planted_changes_of_scale_and_of_shape_are_found() {
     }
     let scores: Vec<_> = (0..300).map(|gene| found.disruption([0, 1], gene)).collect();
     assert_near(scores[0].scale, 4f64.ln(), 0.1);
+    assert_near(scores[0].log_ratio, 4f64.ln(), 0.02);
+    assert_near(scores[1].log_ratio, 4.0 / 12f64.sqrt(), 0.05);
     for other in &scores[2..] {
         assert!(other.scale < 0.1 && other.shape < 0.5 * scores[1].shape, "{other:?}");
         assert!(other.combined < scores[0].combined.min(scores[1].combined), "{other:?}");
