@@ -85,6 +85,16 @@
 .reusableFit <- function(x, name, method, input, seed) {
   fits <- .adapterFor(x)$getState(x, .fitsKey)
   fit <- if (sum(names(fits) == name) == 1L) fits[[name]]
-  isSame <- identical(fit$method, method) && identical(fit$data$checksum, input$checksum)
-  if (isSame && is.null(input$block) && (is.null(seed) || seed == fit$training$seed)) .checkFit(fit)
+  if (!identical(fit$method, method) || !is.null(input$block) || isTRUE(seed != fit$training$seed)) {
+    return(NULL)
+  }
+  # Fractional counts are the fit's only if they are rounded as they were for it.
+  if (!is.null(input$roundingSeed) && !is.null(fit$data$roundingSeed)) {
+    quiet <- .session(verbose = FALSE)
+    again <- suppressWarnings(.readInput(x, quiet, input$source, input$layer, assumeCounts = TRUE, fit = fit))
+    if (identical(fit$data$checksum, again$checksum)) {
+      list2env(mget(c("counts", "checksum", "cellTotals", "geneTotals"), again), input)
+    }
+  }
+  if (identical(fit$data$checksum, input$checksum)) .checkFit(fit)
 }

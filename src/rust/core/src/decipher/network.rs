@@ -216,7 +216,7 @@ impl Network for Decipher {
         let z = posterior.draw(&pass.noise);
         let (mut of_z, from_counts) = rayon::join(
             || self.upper.learn(batch, &z, pass, update),
-            || self.decoder.learn((&z, batch), pass.mode.live, update, scratch),
+            || self.decoder.learn((&z, batch), pass.mode.live, [update; 2], scratch),
         );
         of_z.combine(&from_counts, |_, above, below| above + below);
         let slopes = posterior.posterior_slopes(&of_z, &pass.noise, 1.0);

@@ -76,7 +76,9 @@ impl<'a> Cells<'a> {
 /// Whole numbers add up exactly in double precision, so the order of the genes does not matter.
 fn total(counts: &[f32]) -> f32 {
     let (groups, rest) = counts.as_chunks::<8>();
-    let add = |sums: [f64; 8], group: &[f32; 8]| std::array::from_fn(|at| sums[at] + f64::from(group[at]));
+    let add = |sums: [f64; 8], group: &[f32; 8]| {
+        std::array::from_fn(|at| sums[at] + f64::from(group[at]))
+    };
     let sums = groups.iter().fold([0.0; 8], add);
     sums.into_iter().chain(rest.iter().map(|&count| count.into())).sum::<f64>() as f32
 }

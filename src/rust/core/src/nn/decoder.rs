@@ -58,17 +58,17 @@ impl Decoder {
         self.counts.loss(self.features(z, &batch.labels, live).output(), batch, scratch)
     }
 
-    /// Gives the slopes of z, in its first rows.
+    /// Gives the slopes of z, in its first rows. The second update is for the genes' sizes.
     pub(crate) fn learn(
         &mut self,
         (z, batch): (&Matrix, &Batch),
         live: bool,
-        update: Update,
+        updates: [Update; 2],
         scratch: &mut Scratch,
     ) -> Matrix {
         let trace = self.features(z, &batch.labels, live);
         let slopes = self.counts.slopes(trace.output(), batch, scratch);
-        let learn_counts = || self.counts.learn(trace.output(), batch, scratch, update);
-        rayon::join(|| self.stack.learn(&trace, slopes, update), learn_counts).0
+        let learn_counts = || self.counts.learn(trace.output(), batch, scratch, updates);
+        rayon::join(|| self.stack.learn(&trace, slopes, updates[0]), learn_counts).0
     }
 }

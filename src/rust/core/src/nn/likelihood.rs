@@ -134,7 +134,14 @@ impl CountLayer {
         below
     }
 
-    pub fn learn(&mut self, features: &Matrix, batch: &Batch, scratch: &Scratch, update: Update) {
+    /// The second update is for the sizes.
+    pub fn learn(
+        &mut self,
+        features: &Matrix,
+        batch: &Batch,
+        scratch: &Scratch,
+        [update, size_update]: [Update; 2],
+    ) {
         let Self { logits: Linear { dense, bias }, log_sizes } = self;
         let learn_vectors = || {
             bias.learn_vector(&scratch.logits.row_sums(), update);
@@ -143,7 +150,7 @@ impl CountLayer {
                 slopes.iter_mut().zip(of_sizes).for_each(|(slope, term)| *slope -= term);
             }
             slopes.iter_mut().zip(&scratch.sizes).for_each(|(slope, r)| *slope *= EPSILON - r);
-            log_sizes.learn_vector(&slopes, update);
+            log_sizes.learn_vector(&slopes, size_update);
         };
         rayon::join(learn_vectors, || dense.learn_weights(features, &scratch.logits, update));
     }
@@ -332,7 +339,8 @@ mod tests {
     fn digamma_differences_hold_from_tiny_to_huge_arguments() {
         for size in [1e-5, 0.03, 1.0, 7.5, 300.0, 1e5] {
             for count in [1f32, 2.0, 9.0, 900.0, 4e9] {
-                let batch = batch_of(&crate::testing::Matrix::from_fn(1, 1, |_, _| count.into()), None);
+                let batch =
+                    batch_of(&crate::testing::Matrix::from_fn(1, 1, |_, _| count.into()), None);
                 let expected = digamma(f64::from(count) + f64::from(size)) - digamma(size.into());
                 let found = f64::from(digamma_sums(&batch, &[size])[0]);
                 assert!((found / expected - 1.0).abs() < 2e-6, "{size} {count}: {found}");

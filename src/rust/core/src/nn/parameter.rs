@@ -105,6 +105,10 @@ impl Adam {
 }
 
 impl Update {
+    pub(crate) fn faster(self, factor: f32) -> Self {
+        Self(Adam { rate: self.0.rate * factor, ..self.0 })
+    }
+
     /// A normal prior of this precision is a decay.
     pub(crate) fn with_decay(self, decay: f32) -> Self {
         Self(Adam { decay, ..self.0 })

@@ -35,7 +35,8 @@ impl SparseLayer {
             let parts = weights.par_chunks(part_genes).enumerate();
             let parts = parts.map(|(part, weights)| scatter(weights, part * part_genes, batch));
             for part in parts.collect::<Vec<_>>() {
-                let pairs = cast_slice_mut::<_, f32>(sums).iter_mut().zip(cast_slice::<_, f32>(&part));
+                let pairs =
+                    cast_slice_mut::<_, f32>(sums).iter_mut().zip(cast_slice::<_, f32>(&part));
                 pairs.for_each(|(sum, term)| *sum += term);
             }
         });
@@ -58,7 +59,12 @@ fn add_scaled<S: Simd>(simd: S, sums: &mut Block, terms: &Block, factor: f32) {
 /// Goes by gene, so that the weights stream by once while the cells' sums stay in the nearest cache.
 #[pulp::with_simd(scatter = Arch::new())]
 #[inline(always)]
-fn scatter_with<S: Simd>(simd: S, weights: &[Block], first_gene: usize, batch: &Batch) -> Vec<Block> {
+fn scatter_with<S: Simd>(
+    simd: S,
+    weights: &[Block],
+    first_gene: usize,
+    batch: &Batch,
+) -> Vec<Block> {
     let mut sums = vec![Block::zeroed(); batch.len()];
     for (gene, &weights) in (first_gene..).zip(weights) {
         for (cell, log) in batch.logs_of(gene) {

@@ -37,7 +37,7 @@ pub struct Schedule {
     pub live_epochs: usize,
     pub dropout: f32,
     pub prior_weight: f32,
-    /// The prior's weight rises from zero over the first 400 steps.
+    /// The prior's weight rises from zero over the first 400 steps, or the first quarter of a short run.
     pub warms_up: bool,
 }
 
@@ -135,6 +135,7 @@ struct Trainer<'a> {
     cells: &'a Cells<'a>,
     schedule: Schedule,
     batch_cells: usize,
+    warm_up_steps: usize,
     key: Key,
     steps: usize,
     batches: [Batch; 2],
@@ -152,13 +153,13 @@ impl Trainer<'_> {
         let (schedule, key) = (self.schedule, self.key.at(epoch));
         let order = key.at(0).permutation(training.len());
         let order: Vec<usize> = order.into_iter().map(|at| training[at]).collect();
-        let mut blocks = order.chunks_exact(self.batch_cells.min(order.len())).peekable();
+        let mut blocks = order.chunks_exact(self.batch_cells).peekable();
         let share = (blocks.len() as f64).recip();
         let [batch, next] = &mut self.batches;
         blocks.peek().map_or(Ok(()), |block| self.cells.read(block, batch))?;
         while let Some(block) = blocks.next() {
             self.steps += 1;
-            let warmth = (self.steps as f32 / LEAST_STEPS as f32).min(1.0);
+            let warmth = (self.steps as f32 / self.warm_up_steps as f32).min(1.0);
             let dropout = (schedule.dropout, key.at(1).at(self.steps));
             let pass = Pass {
                 noise: normal_noise(key.at(2), network.n_draws(), block),
@@ -166,7 +167,7 @@ impl Trainer<'_> {
                     live: epoch < schedule.live_epochs,
                     dropout: (schedule.dropout > 0.0).then_some(dropout),
                 },
-                prior_weight: schedule.prior_weight * if schedule.warms_up { warmth } else { 1.0 },
+                prior_weight: schedule.prior_weight * warmth,
             };
             let ((), read) = rayon::join(
                 || network.learn(batch, &pass, schedule.adam.step(self.steps), &mut self.scratch),
@@ -198,10 +199,13 @@ pub fn train(
     network.decoder_mut().counts.start_at(gene_totals);
     let (schedule, key) = (network.schedule(&training), Key::new(training.seed, Purpose::Network));
     let watch = Watch::new(cells, split, key.at(2))?;
+    let batch_cells = training.batch_cells.min(split.training.len());
+    let most_steps = training.most_epochs * (split.training.len() / batch_cells);
     let mut trainer = Trainer {
         cells,
         schedule,
-        batch_cells: training.batch_cells,
+        batch_cells,
+        warm_up_steps: if schedule.warms_up { (most_steps / 4).clamp(1, LEAST_STEPS) } else { 1 },
         key: key.at(3),
         steps: 0,
         batches: Default::default(),
@@ -223,11 +227,11 @@ pub fn train(
         if !loss.is_finite() {
             break;
         }
-        let must_go_on = split.validation.is_empty() || trainer.steps < LEAST_STEPS;
-        if must_go_on || loss <= history.losses[history.kept] {
+        if split.validation.is_empty() || loss <= history.losses[history.kept] {
             history.kept = epoch;
             best.clone_from(&average);
         }
+        let must_go_on = split.validation.is_empty() || trainer.steps < LEAST_STEPS;
         if must_go_on || loss < history.losses[last_gain] * (1.0 - LEAST_GAIN) {
             last_gain = epoch;
         } else if epoch - last_gain >= training.patience {

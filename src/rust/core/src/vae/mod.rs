@@ -12,6 +12,8 @@ use crate::nn::{
 
 const NORMALIZATION: Normalization = Normalization { momentum: 0.1, epsilon: 1e-3 };
 const LEAST_VARIANCE: f32 = 1e-4;
+/// The log sizes have far to go, and at the weights' rate would not arrive before training stops.
+const SIZE_RATE: f32 = 5.0;
 
 pub struct Vae {
     encoder: Encoder,
@@ -51,12 +53,13 @@ impl Vae {
 
 impl Network for Vae {
     fn schedule(&self, training: &Training) -> Schedule {
-        // scVI's epsilon and decay are for the mean of a batch.
+        // Per cell, the decay is scVI's. Its large epsilon, raised with the rate, keeps the weights
+        // of rare genes from chasing noise.
         let cells = training.batch_cells as f32;
         Schedule {
             adam: Adam {
                 rate: training.rate,
-                epsilon: 0.01 * cells,
+                epsilon: 0.04 * cells,
                 clip: f32::INFINITY,
                 decay: 1e-6 * cells,
             },
@@ -98,7 +101,8 @@ impl Network for Vae {
         let encoded = self.encoder.forward(batch, None, pass.mode);
         let (posterior, dim) = (Posterior::new(&encoded.law), self.n_draws());
         let z = posterior.draw(&pass.noise);
-        let of_z = self.decoder.learn((&z, batch), pass.mode.live, update, scratch);
+        let updates = [update, update.faster(SIZE_RATE)];
+        let of_z = self.decoder.learn((&z, batch), pass.mode.live, updates, scratch);
         let slopes = Matrix::from_fn(2 * dim, batch.len(), |row, cell| {
             let at = (row % dim, cell);
             if row < dim {

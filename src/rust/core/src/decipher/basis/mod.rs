@@ -119,7 +119,8 @@ impl Decomposition {
         let weights = trajectories.map(|one| self.weights.slice(s![one, gene, .., ..]));
         let logs = [0, 1].map(|side| weights[side].ln() + log_scales[side]);
         let [first, second] = [0, 1].map(|side| {
-            (weights[side].sum_axis(Axis(0)).dot(&self.curves) + f64::MIN_POSITIVE).ln() + log_scales[side]
+            (weights[side].sum_axis(Axis(0)).dot(&self.curves) + f64::MIN_POSITIVE).ln()
+                + log_scales[side]
         });
         Disruption {
             log_ratio: ((first - second).pow2().sum() / self.curves.ncols() as f64).sqrt(),
