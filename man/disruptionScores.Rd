@@ -35,8 +35,9 @@ an interactive session, and nothing while knitting.}
 }
 \value{
 A data frame with a row for each pair of trajectories and each gene, the most disrupted first: \code{gene},
-\code{first}, \code{second}, \code{scale}, \code{shape} and \code{combined}. Its attribute \code{"decomposition"} holds the \code{time}s, the \code{basis}
-(times x curves), the \code{scales} (genes x trajectories) and the mean \code{weights} (genes x trajectories x curves).
+\code{first}, \code{second}, \code{scale}, \code{shape}, \code{combined} and \code{logRatio}. Its attribute \code{"decomposition"} holds the \code{time}s,
+the \code{basis} (times x curves), the \code{scales} (genes x trajectories) and the mean \code{weights} (genes x trajectories x
+curves).
 }
 \description{
 Writes each gene's pattern on each trajectory as a scale times a mixture of five curves that all genes share, and
@@ -47,11 +48,15 @@ measures how far the scales and the mixtures differ.
 \item \code{scale} is the absolute difference of the log scales.
 \item \code{shape} is the distance between the mixtures' weights.
 \item \code{combined} is the distance between the logs of scale times weights.
+\item \code{logRatio} is the root mean square, over time, of the natural log of the two fitted patterns' ratio.
 }
 
-The distances are averaged over posterior draws of the weights, so equal patterns score above zero. The scores rank
-genes; \strong{they are not tests}, and know nothing of replicates. Patterns are decoded from \code{v}, so only differences
-that part the trajectories on the map can be found.
+The first three are the paper's. \code{shape} and \code{combined} are averaged over posterior draws of the weights, so equal
+patterns score above zero, and \code{combined} can be large just because a weight is near zero. Rows are therefore sorted
+by \code{logRatio}.
+
+The scores rank genes; \strong{they are not tests}, and know nothing of replicates. Patterns are decoded from \code{v}, so only
+differences that part the trajectories on the map can be found.
 }
 \examples{
 sce <- runDecipher(mockCells(nCells = 400, nGenes = 200, nDisrupted = 10), epochs = 30)

@@ -23,8 +23,8 @@ mockCells(
 
 \item{depth}{The median total count of a cell.}
 
-\item{nDisrupted}{The number of genes, up to a quarter of all, whose course differs in treated samples. They start
-as in controls, and by the fork are 8 times higher or lower.}
+\item{nDisrupted}{The number of genes, up to a quarter of all, whose course differs in treated samples. They are
+2.8 times higher or lower at the root, and 8 times from the fork on.}
 
 \item{output}{How the truth is held: \code{"dense"}, \code{"lazy"} (see \link{limpid-lazy}), or \code{"auto"}: lazy above 500 MB.}
 

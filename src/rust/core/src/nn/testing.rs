@@ -52,7 +52,7 @@ pub fn check_training<N: Network>(
     });
     let (counts, genes) = (counts.counts(), (0..n_genes).collect::<Vec<_>>());
     let (cells, monitor) = (Cells::new(&counts, &genes, None).unwrap(), Monitor::default());
-    let training = Training { most_epochs: 15, batch_cells: 37, rate: 5e-3, patience: 10, seed: 3 };
+    let training = Training { most_epochs: 60, batch_cells: 37, rate: 5e-3, patience: 10, seed: 3 };
     let run = |threads| {
         on_threads(threads, || {
             let (mut network, totals) = (build(&mut Source::fresh(3)).unwrap(), vec![1.0; n_genes]);
