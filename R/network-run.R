@@ -8,8 +8,9 @@
 
 # The body of runDecipher() and runVae(); `arguments` is that function's frame. `suffixes` name the embeddings.
 .runNetwork <- function(method, suffixes, arguments, extras) {
-  x <- arguments$x
   session <- .session(arguments$threads, arguments$verbose, arguments$seed)
+  .openPath(arguments, session)
+  x <- arguments$x
   name <- .checkString(arguments$name, "name")
   fit <- arguments$fit
   settings <- .defaultSettings(.denoisers()[[method]]$export)
