@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis, s};
 
 pub use super::layers::dropout_factor;
 use super::likelihood::Tallies;
@@ -69,8 +69,9 @@ pub fn check_training<N: Network>(
     assert!(history.losses[history.kept] < 0.9 * history.losses[0], "{history:?}");
 
     let z = &parts[0];
-    let distance = |a: usize, b: usize| (&z.column(a) - &z.column(b)).pow2().sum();
-    assert!((2..CELLS).all(|cell| distance(cell, cell % 2) < distance(cell, 1 - cell % 2)));
+    let centre = |kind: usize| z.slice(s![.., kind..;2]).mean_axis(Axis(1)).unwrap();
+    let distance = |cell: usize, kind: usize| (&z.column(cell) - &centre(kind)).pow2().sum();
+    assert!((0..CELLS).all(|cell| distance(cell, cell % 2) < distance(cell, 1 - cell % 2)));
     let few = crate::counts::CellSubset::new(&counts, &[150, 7]).unwrap();
     let few =
         embed(&network, &Cells::new(&few, &genes, None).unwrap(), monitor.progress()).unwrap();
