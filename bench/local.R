@@ -65,7 +65,8 @@ benchLocalChecks <- function() {
   denoisers <- list(none = identity, local = byLimpid("local"), prototype = byPrototype, MAGIC = byMagic)
   draws <- list(
     byLimpid("local", summary = "sample"),
-    function(counts) drawCounts(counts, fitLocal(counts), seed = 1L, verbose = FALSE)[[1L]]
+    # Molecules do not grow with the depth, so they are scaled as counts are.
+    function(counts) toDepth(drawCounts(counts, fitLocal(counts), seed = 1L, verbose = FALSE)[[1L]], counts)
   )
   bed <- testBed()
   reportTable(
