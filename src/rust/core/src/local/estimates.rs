@@ -196,9 +196,9 @@ fn regress_with<S: Simd>(
                 1.0,
             );
             let per_rest = (1.0 - leverage).recip();
-            for lane in 0..Row::LEN {
+            for (lane, mean) in mean.iter().enumerate() {
                 let left_out = (fitted.0[lane] - leverage * panel.counts.0[lane]) * per_rest;
-                let least = LEAST_SHARE * mean[lane];
+                let least = LEAST_SHARE * mean;
                 panel.estimates[1 + GRAPHS + regression].0[lane] =
                     if left_out > least { left_out } else { least };
             }
