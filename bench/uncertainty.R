@@ -21,7 +21,8 @@ measureStep <- function(counts, settings) {
 }
 
 compareSteps <- function(sharedP, models) {
-  reportRatios("Uncertainty: one step, against dense NumPyro", "")
+  columns <- c("Job", "Peer (s)", "limpid (s)", "Ratio", "Target", "Peak GB: peer", "limpid")
+  reportTable("Uncertainty: one step on pbmc3k, against dense NumPyro", columns)
   counts <- readSet("pbmc3k", leastCells = 3L)
   for (model in models) {
     isQuick <- sharedP && model == "nbvcp"
@@ -33,7 +34,10 @@ compareSteps <- function(sharedP, models) {
     for (job in names(jobs)) {
       peer <- measurePython("numpyro", counts, model = model, sharedP = sharedP, job = job, steps = 3L)
       label <- paste0(c(svi = "SVI step, ", gradient = "NUTS gradient, ")[[job]], model, if (sharedP) ", shared p")
-      reportRatio(label, "pbmc3k", peer, measureStep(counts, c(settings, jobs[[job]])), if (isQuick) 2000 else 200)
+      ours <- measureStep(counts, c(settings, jobs[[job]]))
+      seconds <- c(peer$seconds, ours$seconds)
+      target <- if (isQuick) 2000 else 200
+      reportRow(label, figure(c(seconds, seconds[1L] / seconds[2L], target)), figure(c(peer$peak, ours$peak) / 1e9, 2L))
     }
   }
 }
