@@ -94,10 +94,15 @@
     parts <- .convertEach(Filter(Negate(is.null), as.list(value)), .asNote, "")
     return(if (length(parts$skipped) == 0L) parts$kept)
   }
-  if (is.character(value) && !anyNA(value) || is.double(value) && !is.object(value)) {
+  if (is.atomic(value)) .asAtomicNote(value)
+}
+
+.asAtomicNote <- function(value) {
+  isPlain <- if (is.character(value)) !anyNA(value) else is.double(value) && !is.object(value)
+  if (isPlain) {
     return(value)
   }
-  if (is.atomic(value) && length(dim(value)) > 1L) {
+  if (length(dim(value)) > 1L) {
     return(if (is.numeric(value) || is.logical(value)) `storage.mode<-`(unclass(value), "double"))
   }
   if (is.logical(value) && !anyNA(value)) as.integer(value) else .asH5adColumn(value)

@@ -329,12 +329,12 @@ knownPosterior <- function(r, p, capture = 1, gate = NULL, tail = NULL, tailInte
       isTRUE(min(values) >= 0 && max(values) <= most)
   }
   size <- fit$data$dim
+  soundIfPresent <- function(values, most) is.null(values) || inRange(values, size[1L], most)
   soundGenes <- function(genes) {
     is.list(genes) &&
       inRange(genes$shape, size[1L], 1e30) &&
       inRange(genes$odds, size[1L], 1e30) &&
-      (is.null(genes$gate) || inRange(genes$gate, size[1L], 1)) &&
-      (is.null(genes$tail) || inRange(genes$tail, size[1L], 1e30))
+      all(soundIfPresent(genes$gate, 1), soundIfPresent(genes$tail, 1e30))
   }
   nComponents <- .nComponents(fit$settings)
   sound <- c(
