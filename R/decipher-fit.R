@@ -60,7 +60,8 @@ fitDecipher <- function(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   .runFit("decipher", environment())
 }

@@ -101,7 +101,8 @@ fitPosterior <- function(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   .runFit("posterior", environment())
 }

@@ -44,7 +44,8 @@ fitVae <- function(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   .runFit("vae", environment())
 }

@@ -107,3 +107,13 @@ test_that("split layers of Seurat 5 stay on disk", {
   expect_length(.filesOf(.lazyResults(seurat)$denoised), 3L)
   expect_identical(layerOf(materialize(seurat)), expected)
 })
+
+test_that("networks give the same from a scratch file, and from a path", {
+  counts <- smallCounts()
+  embed <- function(x) runVae(x, epochs = 2L, seed = 1L, verbose = FALSE)
+  expected <- list(embed(counts), linear(counts, "decipher", epochs = 2L, seed = 1L))
+  localScratch()
+  expect_identical(list(embed(onDisk(counts)), linear(onDisk(counts), "decipher", epochs = 2L, seed = 1L)), expected)
+  exportH5AD(counts, path <- tempfile(fileext = ".h5ad"))
+  expect_equal(SingleCellExperiment::reducedDim(embed(path), "vae"), expected[[1L]]$z)
+})
