@@ -21,7 +21,8 @@ compareDenoisers(
 \method{plot}{limpidComparison}(x, ...)
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
+\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
+a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{methods}{A list, or a vector of names. Each entry is one of the following, and its row takes its name in the
 list, or else its method's.
@@ -39,7 +40,8 @@ scale, so undo any logarithm or square root. It may be dense, sparse or a \code{
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
 \code{integrated}), the assay that it came from.}
 
-\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.}
+\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.
+Or the layer of an .h5ad.}
 
 \item{depth}{Per cell: its total count, for input whose genes were already selected. By default the column sums.}
 

@@ -27,7 +27,8 @@ denoise(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
+\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
+a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{method}{\code{"local"} (see \code{\link[=fitLocal]{fitLocal()}}), \code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}) or \code{"dewakss"} (see
 \code{\link[=fitDewakss]{fitDewakss()}}), fitted afresh with \code{...}; or a fit. \code{\link[=compareDenoisers]{compareDenoisers()}} shows which suits your data.}
@@ -52,7 +53,8 @@ nothing else. For input that is not the RNA, the default is \code{"<assay>.denoi
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
 \code{integrated}), the assay that it came from.}
 
-\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.}
+\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.
+Or the layer of an .h5ad.}
 
 \item{depth}{Per cell: its total count, for input whose genes were already selected. By default the column sums.}
 

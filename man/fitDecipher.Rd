@@ -24,7 +24,8 @@ fitDecipher(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 
 runDecipher(
@@ -41,7 +42,8 @@ runDecipher(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
+\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
+a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{dimV, dimZ}{The dimensions of \code{v} and of \code{z}, up to 256.}
 
@@ -68,7 +70,8 @@ are run.}
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
 \code{integrated}), the assay that it came from.}
 
-\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.}
+\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.
+Or the layer of an .h5ad.}
 
 \item{depth}{Per cell: its total count, for input whose genes were already selected. By default the column sums.}
 
@@ -82,6 +85,8 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 
 \item{fit}{A finished fit, to be applied without training.}
 

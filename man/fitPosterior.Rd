@@ -31,11 +31,13 @@ fitPosterior(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
+\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
+a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{model}{\code{"nbvcp"} learns a capture for each cell, and \code{"nbdm"} takes it to be 1. \code{"zinbvcp"} and \code{"zinb"} add
 a gate for each gene, which UMI counts rarely need.}
@@ -83,7 +85,8 @@ default they take no part, get an \code{r} of 0, and stay zero.}
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
 \code{integrated}), the assay that it came from.}
 
-\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.}
+\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.
+Or the layer of an .h5ad.}
 
 \item{depth}{Per cell: its total count, for input whose genes were already selected. By default the column sums.}
 
@@ -99,6 +102,8 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
 \value{
 A fit; see \link{limpidPosterior} for its methods. It is plain data that survives \code{\link[=saveRDS]{saveRDS()}}.

@@ -16,13 +16,15 @@ freemanTukey(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
+\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
+a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{assay}{The assay to read. For a \code{SingleCellExperiment} the default is \code{"counts"}, and the name of an
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
 \code{integrated}), the assay that it came from.}
 
-\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.}
+\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.
+Or the layer of an .h5ad.}
 
 \item{depth}{Per cell: its total count, for input whose genes were already selected. By default the column sums.}
 

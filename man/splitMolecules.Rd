@@ -15,7 +15,8 @@ splitMolecules(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment} or a \code{Seurat} object.}
+\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
+a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{prop}{The share of molecules for \code{train}, from 0.01 to 0.99.}
 
@@ -23,7 +24,8 @@ splitMolecules(
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
 \code{integrated}), the assay that it came from.}
 
-\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.}
+\item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.
+Or the layer of an .h5ad.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}
