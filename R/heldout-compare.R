@@ -10,8 +10,8 @@
 #'
 #' @section Reading the result:
 #' * `gain`: the Poisson log likelihood of the held-out molecules above that of the gene means, in millinats for each
-#'   molecule. **Choose by this.** Zero is no better than giving all cells one profile, and below zero is worse. `"none"`
-#'   is far below zero, since each molecule that meets a zero costs it 13.8 nats.
+#'   molecule. **Choose by this.** Zero is no better than giving all cells one profile, and below zero is worse.
+#'   `"none"` is far below zero, since each molecule that meets a zero costs it 13.8 nats.
 #' * `se`: the standard error of `gain`, over cells. Methods rise and fall together, so compare two by `seToBest`: the
 #'   standard error of the gap to the best method.
 #' * `poissonLoss`: the mean of `y - v log(y + 1e-6)` over all entries, for predictions `y` and held-out counts `v`.

@@ -9,9 +9,9 @@
 #' neighbours do not predict keeps its mean. The prior has a heavy tail, so a count that is far from it is believed.
 #'
 #' @section Limits:
-#' * **Weak rare types are largely erased.** Ten cells with 30 well-expressed markers raised eightfold keep over 80% of
-#'   the log fold change. At fourfold, or with markers seen in under a sixth of the cells, the PCA cannot find such a
-#'   group, and most of the change is lost. Look for rare types in the raw counts too.
+#' * **Weak rare types are largely erased.** Ten cells with 30 well-expressed markers raised eightfold keep about
+#'   90% of the log fold change. At fourfold, or with markers as weak as the 1,000th gene, twenty cells keep only 35 to
+#'   40%: the PCA hardly finds such a group. More `pcs` help a little. Look for rare types in the raw counts too.
 #' * Means of neighbouring cells share noise, which shows as some correlation between genes. Use [drawCounts()] for
 #'   correlation and network work, and the **raw counts for tests between groups**.
 #' * Without `block` or `dimred`, batch effects are kept as though they were biology.

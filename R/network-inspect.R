@@ -36,12 +36,13 @@ predict.limpidNetwork <- function(
   layer = NULL,
   assumeCounts = FALSE,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   if (missing(x) || ...length() > 0L) {
     .stop("predict() takes the cells to embed as `x`, and besides only `assay`, `layer` and the like. See its help.")
   }
-  session <- .session(threads, verbose)
+  session <- .session(threads, verbose, workers = BPPARAM)
   .embed(.checkFit(object), .readInput(x, session, assay, layer, assumeCounts = assumeCounts, fit = object), session)
 }
 

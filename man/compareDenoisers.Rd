@@ -75,8 +75,8 @@ scored a tile at a time, and their result is never held whole.
 
 \itemize{
 \item \code{gain}: the Poisson log likelihood of the held-out molecules above that of the gene means, in millinats for each
-molecule. \strong{Choose by this.} Zero is no better than giving all cells one profile, and below zero is worse. \code{"none"}
-is far below zero, since each molecule that meets a zero costs it 13.8 nats.
+molecule. \strong{Choose by this.} Zero is no better than giving all cells one profile, and below zero is worse.
+\code{"none"} is far below zero, since each molecule that meets a zero costs it 13.8 nats.
 \item \code{se}: the standard error of \code{gain}, over cells. Methods rise and fall together, so compare two by \code{seToBest}: the
 standard error of the gap to the best method.
 \item \code{poissonLoss}: the mean of \verb{y - v log(y + 1e-6)} over all entries, for predictions \code{y} and held-out counts \code{v}.

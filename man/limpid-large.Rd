@@ -12,20 +12,20 @@ Every method takes a million cells through the same calls as a thousand.
 \section{Input on disk}{
 
 An \code{HDF5Matrix}, a \code{TENxMatrix}, an \code{H5ADMatrix}, any other \code{DelayedMatrix} or a BPCells matrix, bare or in a
-container, is read once in each call. Up to \code{getOption("limpid.maxSparse")} non-zeros (5e7) it is then held in memory.
-Beyond that it goes to a file in \code{getOption("limpid.scratch")} (by default \code{\link[=tempdir]{tempdir()}}), at about 3 bytes for each
-non-zero, and may have more than 2^31 of them. The results are the same either way. The file has no name, so nothing
-is left behind by an error, an interrupt or a crash.
+container, is read once in each call. Up to \code{getOption("limpid.maxSparse")} non-zeros (5e7) it is then held in
+memory. Beyond that it goes to a file in \code{getOption("limpid.scratch")} (by default \code{\link[=tempdir]{tempdir()}}), at about 3 bytes for
+each non-zero, and may have more than 2^31 of them. The results are the same either way. The file has no name, so
+nothing is left behind by an error, an interrupt or a crash.
 
-A lazy result over such large input holds no counts. It names your file and the checksum of its counts, and reads them
-again when first used in a new session. If the file has moved or its counts have changed, it says so; see
+A lazy result over such large input holds no counts. It names your file and the checksum of its counts, and reads
+them again when first used in a new session. If the file has moved or its counts have changed, it says so; see
 \code{\link[=materialize]{materialize()}}. The copy behind the last such result is kept, so that plots are quick.
 }
 
 \section{Approximations}{
 
-With more than \code{getOption("limpid.exactCells")} cells (50,000) in a block, steps whose cost would grow faster than the
-input change their route. Set the option to \code{Inf} to keep the exact ones. All are repeatable.
+With more than \code{getOption("limpid.exactCells")} cells (50,000) in a block, steps whose cost would grow faster than
+the input change their route. Set the option to \code{Inf} to keep the exact ones. All are repeatable.
 \itemize{
 \item PCA finds its axes on that many random cells, and projects all cells on them.
 \item Neighbours come from inverted lists, searched until a sample of cells has 98.7\% of its true neighbours.

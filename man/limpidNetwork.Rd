@@ -16,7 +16,8 @@
   layer = NULL,
   assumeCounts = FALSE,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 
 \method{coef}{limpidNetwork}(object, ...)
@@ -46,6 +47,8 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting.}
+
+\item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
 \value{
 \code{predict()} gives a list of matrices with cells in rows: for Decipher \code{v}, and for both \code{z} and \code{zVar}, the
