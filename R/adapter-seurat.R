@@ -34,7 +34,7 @@
       for (name in names(columns)) {
         table[[name]] <- unname(columns[[name]])[match(rownames(table), input$cells)]
       }
-      methods::slot(x, "meta.data") <- table
+      x@meta.data <- table
       x
     }
   )

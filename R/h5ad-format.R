@@ -145,7 +145,9 @@
       }
       start <- DelayedArray::start(grid[[index]])
       rhdf5::H5Sselect_hyperslab(space, start = start, count = c(1L, 1L), block = dim(block))
-      .withH5Space(dim(block), function(inMemory) .h5Checked(rhdf5::H5Dwrite(dataset, block, inMemory, space)))
+      .withH5Space(dim(block), function(inMemory) {
+        .h5Checked(rhdf5::H5Dwrite(dataset, block, h5spaceMem = inMemory, h5spaceFile = space))
+      })
       advance(1 / length(grid))
       rm(block)
     }

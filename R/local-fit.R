@@ -139,24 +139,28 @@ fitLocal <- function(
   c(plan, isShrunk = any(unlist(plan) < unlist(wanted)))
 }
 
+.isWithin <- function(values, least) is.double(values) && isTRUE(min(values, 1) >= least && max(values, 1) < 1e30)
+
+.isSoundFold <- function(fold) {
+  if (!is.list(fold) || !is(fold$near, "dgCMatrix") || !is.integer(fold$wide)) {
+    return(FALSE)
+  }
+  isTRUE(all(
+    .isWithin(fold$basis, -2),
+    .isWithin(fold$near@x, 0),
+    isTRUE(methods::validObject(fold$near, test = TRUE)),
+    NCOL(fold$wide) == ncol(fold$near),
+    min(fold$wide, 0L) == 0L,
+    max(fold$wide, 0L) < NCOL(fold$wide)
+  ))
+}
+
 .checkLocal <- function(fit) {
-  within <- function(values, least) is.double(values) && isTRUE(min(values, 1) >= least && max(values, 1) < 1e30)
-  soundGraph <- function(graph) {
-    is(graph, "dgCMatrix") && within(graph@x, 0) && isTRUE(methods::validObject(graph, test = TRUE))
-  }
-  soundLists <- function(lists) is.integer(lists) && isTRUE(min(lists, 0L) == 0L && max(lists, 0L) < NCOL(lists))
-  soundFold <- function(fold) {
-    is.list(fold) &&
-      within(fold$basis, -2) &&
-      soundGraph(fold$near) &&
-      soundLists(fold$wide) &&
-      NCOL(fold$wide) == ncol(fold$near)
-  }
   soundBlock <- function(block) {
     is.list(block) &&
-      all(mapply(within, block[c("shares", "slopes", "coefficients", "shape")], c(1e-30, -1e30, 0, 1e-3))) &&
+      all(mapply(.isWithin, block[c("shares", "slopes", "coefficients", "shape")], c(1e-30, -1e30, 0, 1e-3))) &&
       length(block$shape) == fit$data$dim[1L] &&
-      all(vapply(block$folds, soundFold, NA))
+      all(vapply(block$folds, .isSoundFold, NA))
   }
   sound <- length(fit$data$dim) == 2L &&
     length(fit$blocks) == max(nlevels(fit$data$block), 1L) &&

@@ -97,12 +97,14 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
     value <- attr(x, name)
     if (name %in% c("filepath", "path", "dir") && .isString(value)) {
       attr(x, name) <- change(value)
-    } else if (isS4(value) || (is.list(value) && any(vapply(value, isS4, NA)))) {
+    } else if (.holdsObjects(value)) {
       attr(x, name) <- .mapFiles(value, change)
     }
   }
   x
 }
+
+.holdsObjects <- function(value) isS4(value) || (is.list(value) && any(vapply(value, isS4, NA)))
 
 .filesOf <- function(x) {
   files <- character()

@@ -7,8 +7,8 @@
 #' * **A 10x folder** holds `matrix.mtx`, `barcodes.tsv` and `features.tsv` or `genes.tsv`. They may be gzipped, and may
 #'   share a prefix. Rows are named by gene ID, and `rowData` has `ID`, `Symbol` and `Type`. It is read into memory.
 #' * **A 10x `.h5`**, from Cell Ranger 2 or later, gives the same, with the counts left on disk.
-#' * **An `.h5ad`** gives its `obs`, `var` and `obsm` (without the `X_`), with the counts left on disk. `layer` is `"X"`,
-#'   `"raw/X"` or the name of a layer. By default it is the layer `"counts"` if there is one, and otherwise `"X"`.
+#' * **An `.h5ad`** gives its `obs`, `var` and `obsm` (without the `X_`), with the counts left on disk. `layer` is
+#'   `"X"`, `"raw/X"` or the name of a layer. By default it is the layer `"counts"` if there is one, and else `"X"`.
 #'
 #' See [limpid-large] for counts on disk.
 #'
@@ -175,7 +175,7 @@ NULL
   )
 }
 
-# list(index, columns)
+# A table's `index` and `columns`.
 .readH5adFrame <- function(path, group, entries) {
   if (!entries[[group]]) {
     .stop(.quote(path), " was written by anndata before 0.7. Read and write it with a current one.")

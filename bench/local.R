@@ -17,10 +17,9 @@ commonShares <- function(split) {
   repaired <- function(values) 0.9 * at(values) + 0.05 * at(split$train) + 0.05 * sharesOfGeneMeans(split)
   shares <- list(local = at(byLimpid("local")(split$train)), prototype = at(byPrototype(split$train)))
   shares$posterior <- at(byLimpid("posterior")(split$train))
-  shares[c("MAGIC", "repaired")] <- with(
-    measurePython("magic", split$train, linear = TRUE, pins = "dewakss"),
-    list(at(values), repaired(valuesLinear))
-  )
+  peer <- measurePython("magic", split$train, linear = TRUE, pins = "dewakss")
+  shares[c("MAGIC", "repaired")] <- list(at(peer$values), repaired(peer$valuesLinear))
+  rm(peer)
   fit <- fitDewakss(split$train, seed = 1L, verbose = FALSE)
   roots <- denoise(split$train, fit, scale = "input", output = "dense") + 1
   c(shares, list(DEWAKSS = at(((roots - 1 / roots) / 2)^2), repaired = repaired(byLimpid(fit)(split$train))))
