@@ -14,6 +14,7 @@
 #' @inheritSection fitDecipher Training
 #' @inheritParams fitDecipher
 #' @inheritParams limpid-arguments
+#' @param dimZ The number of dimensions of the embedding.
 #' @param batch Per cell: a label, such as the sample, with at most 1,000 values.
 #' @param name The name of the fit and of the embedding of means; the variances get `"Var"` added.
 #' @param ... Passed to `fitVae()`.

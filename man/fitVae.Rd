@@ -45,6 +45,8 @@ a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{batch}{Per cell: a label, such as the sample, with at most 1,000 values.}
 
+\item{dimZ}{The number of dimensions of the embedding.}
+
 \item{epochs}{The most passes over the cells.}
 
 \item{layersZ}{The sizes of the hidden layers from \code{z} to the genes; \code{NULL} for none.}

@@ -13,7 +13,7 @@ test_that("cross-validation finds a planted rank", {
 
 test_that("halves are binomial and add up to the counts", {
   counts <- methods::as(matrix(rep(c(3, 200), 20000L), 2L), "CsparseMatrix")
-  halves <- .splitCounts(counts, 0.3, .session(seed = 1L))
+  halves <- splitMolecules(counts, 0.3, seed = 1L)
   expect_identical(halves$train + halves$test, counts)
   for (row in 1:2) {
     size <- counts[row, 1L]
