@@ -94,21 +94,4 @@ benchPosteriorLazy <- function() {
   row("One gene", gene, paste0(figure(100 * gene$seconds / pass$seconds, 2L), "% of a full pass (under 1%)"))
 }
 
-benchPosteriorInterfaces <- function() {
-  reportTable("Posterior: fit and dense output through each interface", c("Data", "Input", "Seconds", "Peak GB"))
-  wrappers <- list(
-    dgCMatrix = identity,
-    matrix = function(counts) as.matrix(counts),
-    SingleCellExperiment = function(counts) SingleCellExperiment::SingleCellExperiment(list(counts = counts)),
-    Seurat = function(counts) SeuratObject::CreateSeuratObject(counts)
-  )
-  for (set in c("tal1_chimera", "pbmc_facs")) {
-    counts <- readSet(set)
-    dimnames(counts) <- list(paste0("gene", seq_len(nrow(counts))), paste0("cell", seq_len(ncol(counts))))
-    for (kind in names(wrappers)) {
-      work <- function(x) denoise(x, "posterior", output = "dense", verbose = FALSE)
-      result <- measure(counts, work, prepare = wrappers[[kind]])
-      reportRow(set, kind, figure(result$seconds), figure(result$peak / 1e9, 2L))
-    }
-  }
-}
+benchPosteriorInterfaces <- function() reportInterfaces("posterior")
