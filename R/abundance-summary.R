@@ -31,7 +31,7 @@ summarizeAbundance <- function(x, by, fdr = 0.1, from = NULL, verbose = NULL) {
   }
   by <- .perCellLabels(by, input, "by")
   if (input$isSubset) {
-    .inform(session, "`x` was subset after the test. Shares refer to the whole samples.")
+    .inform(session, "`x` was subset after the test. Shares are the cells that are left, over the whole samples.")
   }
   values <- input$values
   contrast <- input$record$contrast

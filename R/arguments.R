@@ -81,3 +81,13 @@
     )
   }
 }
+
+.refuseUnknown <- function(wanted, known, argument, noun, holder, cure) {
+  unknown <- setdiff(wanted, known)
+  if (length(unknown) > 0L) {
+    .stop(
+      c("`", argument, "` has ", .counted(length(unknown), noun), " that ", holder, " lacks: ", .listSome(unknown)),
+      c(" (it has: ", .listSome(known, 10L), "). ", cure)
+    )
+  }
+}

@@ -78,7 +78,8 @@ runDecipher <- function(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   .runNetwork("decipher", c(v = "V", z = "Z", zVar = "ZVar"), environment(), list(...))
 }

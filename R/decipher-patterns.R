@@ -6,6 +6,9 @@
 #' quartiles over draws from it. So the band shows **how cells near the path vary, not how uncertain the fit is**, and
 #' `mean` can lie outside it.
 #'
+#' The map may mix cells that `z` tells apart. So for a trajectory of some `cells`, the law is moved by how far those
+#' cells' `z` lies from it, on average near that time.
+#'
 #' @inheritParams limpid-arguments
 #' @param x A `SingleCellExperiment` or `Seurat` object, after [runTrajectory()].
 #' @param trajectory The names of one or more trajectories; by default all.
@@ -28,7 +31,7 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
   times <- lapply(found$trajectories, `[[`, "times")
   .checkPatternSize(sum(lengths(times)), length(numbers))
   tables <- lapply(found$trajectories, function(one) {
-    .decodePoints(found$fit, one$points, numbers, session, draws = draws, seed = session$seed())
+    .decodePoints(found$fit, one, TRUE, numbers, session, draws = draws, seed = session$seed())
   })
   stacked <- function(parts) unlist(parts, use.names = FALSE)
   column <- function(part) stacked(lapply(tables, `[[`, part))
@@ -78,8 +81,9 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
 }
 
 # A list of points x genes matrices: the means and, given `draws` and a `seed`, the two quartiles.
-.decodePoints <- function(fit, points, numbers, session, ...) {
-  .native(native_gene_patterns, session, "Decoding", network = fit$network, points = points, genes = numbers, ...)
+.decodePoints <- function(fit, trajectory, kept, numbers, session, ...) {
+  path <- lapply(trajectory[intersect(c("points", "shifts"), names(trajectory))], `[`, kept, TRUE, drop = FALSE)
+  .callNative(native_gene_patterns, session, "Decoding", c(path, list(network = fit$network, genes = numbers, ...)))
 }
 
 #' Rank genes by how their patterns differ between trajectories
@@ -96,8 +100,8 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
 #' patterns score above zero, and `combined` can be large just because a weight is near zero. Rows are therefore sorted
 #' by `logRatio`.
 #'
-#' The scores rank genes; **they are not tests**, and know nothing of replicates. Patterns are decoded from `v`, so only
-#' differences that part the trajectories on the map can be found.
+#' The scores rank genes; **they are not tests**, and know nothing of replicates. To compare conditions, give
+#' [runTrajectory()] the `cells` of each.
 #'
 #' @inheritParams genePatterns
 #' @param trajectories The names of two or more trajectories; by default all.
@@ -136,7 +140,7 @@ disruptionScores <- function(
   .checkPatternSize(nPoints * length(names), length(numbers))
   kept <- function(one) if (stretch) round(seq(1, length(one$times), length.out = nPoints)) else seq_len(nPoints)
   patterns <- lapply(found$trajectories, function(one) {
-    .decodePoints(found$fit, one$points[kept(one), , drop = FALSE], numbers, session)
+    .decodePoints(found$fit, one, kept(one), numbers, session)
   })
   times <- found$trajectories[[1L]]$times[kept(found$trajectories[[1L]])]
   pairs <- utils::combn(length(names), 2L)

@@ -1,5 +1,5 @@
-# By name: the `fit` that each belongs to, its `path` of clusters, and its `centroids`, `points` and `times`. Places are
-# in the network's own coordinates, so a rotation leaves them valid.
+# By name: the `fit` that each belongs to, its `path` of clusters, its `centroids`, `points` and `times`, and perhaps
+# `shifts` of z. Places are in the network's own coordinates, so a rotation leaves them valid.
 .trajectoriesKey <- "limpid.trajectories"
 
 .storedTrajectories <- function(x) .adapterFor(x)$getState(x, .trajectoriesKey)
@@ -8,7 +8,12 @@
 
 # A cluster needs more cells than this to be on a path that is found, not given.
 .smallCluster <- 10L
+.leastLinks <- 5L
 .pointsPerUnit <- 50
+# Departures are averaged over this share of the line, and shrunk as if by this many more cells without any.
+.departureWidth <- 0.125
+.departureDoubt <- 5
+.departureBins <- 64
 
 #' Draw a trajectory through Decipher's map
 #'
@@ -16,8 +21,9 @@
 #' time*: its distance along that line.
 #'
 #' List the clusters in `path`, or give `start` and `end`. The path is then the one that joins them in the minimum
-#' spanning tree of the centroids, among clusters of more than 10 cells. An end is a cluster or a marker gene, which
-#' stands for the cluster with its highest mean count; a name that is both is taken as the cluster.
+#' spanning tree of the centroids, among clusters of more than 10 cells. The tree joins clusters whose cells touch on
+#' the map before it crosses empty space. An end is a cluster or a marker gene, which stands for the cluster with its
+#' highest mean count; a name that is both is taken as the cluster.
 #'
 #' The line has 50 evenly spaced points for each unit of its length. A cell's time is the mean over the 10 nearest, so
 #' it never quite reaches either end. Lengths in `v` have no biological unit, and the tree knows only distances on the
@@ -29,7 +35,7 @@
 #' @param path The clusters to pass through, in order.
 #' @param start,end In place of `path`: each a cluster or a gene.
 #' @param cells The cells to use, such as those of one condition: a logical vector or column, names or positions. They
-#'   alone make the centroids and get a time.
+#'   alone make the centroids and get a time, and [genePatterns()] follows them even where the map mixes them with others.
 #' @param name The name of the trajectory. It replaces an earlier one of that name.
 #' @return `x`, with the trajectory stored for [genePatterns()], and the times in the cell column `<name>.time`. Cells
 #'   off the path have `NA`.
@@ -63,8 +69,8 @@ runTrajectory <- function(
   labels <- .perCell(clusters, input, "clusters")
   used <- list(dim = c(0L, sum(isUsed)), cells = input$cells[isUsed])
   labels <- .perCellLabels(labels[isUsed], used, "clusters")
-  v <- .unturn(space)$v[isUsed, , drop = FALSE]
-  centroids <- rowsum(v, labels) / tabulate(labels)
+  spaces <- lapply(.unturn(space)[c("v", "z")], function(values) values[isUsed, , drop = FALSE])
+  centroids <- rowsum(spaces$v, labels) / tabulate(labels)
 
   if (is.null(path) == (is.null(start) && is.null(end)) || is.null(start) != is.null(end)) {
     .stop("Give either `path`, or both `start` and `end`.")
@@ -72,20 +78,21 @@ runTrajectory <- function(
   if (is.null(path)) {
     large <- levels(labels)[tabulate(labels) > .smallCluster]
     findEnd <- function(value, argument) .findEnd(value, argument, labels, large, isUsed, space, session)
-    path <- .treePath(centroids[large, , drop = FALSE], findEnd(start, "start"), findEnd(end, "end"))
+    ends <- c(findEnd(start, "start"), findEnd(end, "end"))
+    touching <- .touchingClusters(spaces$v, factor(labels, large), session)
+    path <- .treePath(centroids[large, , drop = FALSE], touching, ends[1L], ends[2L])
     .inform(session, "The path is ", .listSome(path, Inf), ".")
   }
   path <- .checkPath(path, levels(labels), is.null(cells))
   line <- .spacePoints(centroids[path, , drop = FALSE])
 
   isOn <- labels %in% path
-  times <- rep(NA_real_, input$dim[2L])
-  times[which(isUsed)[isOn]] <- .callNative(
-    native_decipher_time,
-    session,
-    "Timing",
-    c(line, list(v = v[isOn, , drop = FALSE]))
-  )
+  spaces <- lapply(spaces, function(values) values[isOn, , drop = FALSE])
+  ownTimes <- .callNative(native_decipher_time, session, "Timing", c(line, spaces["v"]))
+  times <- replace(rep(NA_real_, input$dim[2L]), which(isUsed)[isOn], ownTimes)
+  if (!all(isUsed)) {
+    line$shifts <- .departures(space$fit, spaces, ownTimes, line$times, session)
+  }
   record <- list(
     formatVersion = .formatVersion,
     fit = space$name,
@@ -96,6 +103,17 @@ runTrajectory <- function(
   adapter <- .adapterFor(x)
   x <- adapter$setCellColumns(x, input, stats::setNames(list(times), .timeColumn(name)))
   .putState(x, adapter, .trajectoriesKey, name, c(record, line))
+}
+
+# How far the cells' z lies from what their v predicts, smoothed along the line: points x dimensions. Two dimensions
+# often have no room to part the conditions, and the patterns of both would then be the same.
+.departures <- function(fit, spaces, cellTimes, lineTimes, session) {
+  gaps <- spaces$z - .native(native_means_of_z, session, "Decoding", network = fit$network, points = spaces$v)
+  total <- max(lineTimes)
+  sums <- rowsum(cbind(1, gaps), round(.departureBins * cellTimes / total))
+  weights <- exp(-(outer(lineTimes / total, as.double(rownames(sums)) / .departureBins, "-") / .departureWidth)^2 / 2)
+  smoothed <- weights %*% sums
+  unname(smoothed[, -1L, drop = FALSE] / (smoothed[, 1L] + .departureDoubt))
 }
 
 # A flag for each cell.
@@ -163,8 +181,29 @@ runTrajectory <- function(
   large[which.max(means)]
 }
 
+# Which clusters have several of each other's cells among their cells' nearest neighbours. `labels` may be NA.
+.touchingClusters <- function(v, labels, session) {
+  codes <- as.integer(labels)[!is.na(labels)]
+  nearest <- .native(
+    native_neighbors,
+    session,
+    "Finding which clusters touch",
+    embedding = v[!is.na(labels), , drop = FALSE],
+    others = .smallCluster,
+    metric = "euclidean",
+    search = "exact"
+  )$index
+  links <- Matrix::sparseMatrix(
+    rep(codes, each = .smallCluster),
+    codes[nearest],
+    x = 1,
+    dims = rep(nlevels(labels), 2L)
+  )
+  links >= .leastLinks & Matrix::t(links) >= .leastLinks
+}
+
 # Prim's algorithm from `start`: each cluster joins the tree at its `parent`, so the path is read back from `end`.
-.treePath <- function(centroids, start, end) {
+.treePath <- function(centroids, touching, start, end) {
   if (start == end) {
     .stop("`start` and `end` both lead to the cluster ", .quote(start), ". Choose ends that differ.")
   }
@@ -172,11 +211,13 @@ runTrajectory <- function(
   path <- match(end, colnames(places))
   newest <- match(start, colnames(places))
   parent <- rep(NA_integer_, ncol(places))
+  # A jump across empty space is the last resort, since the ends of a bent map can lie close.
+  farthest <- sum(apply(places, 1L, function(axis) diff(range(axis)))^2)
   # The squared distance to the tree; NA within it.
   gap <- rep(Inf, ncol(places))
   while (newest != path) {
     gap[newest] <- NA
-    distances <- colSums((places - places[, newest])^2)
+    distances <- colSums((places - places[, newest])^2) + farthest * !touching[, newest]
     closer <- which(distances < gap)
     gap[closer] <- distances[closer]
     parent[closer] <- newest

@@ -138,7 +138,9 @@ denoise <- function(
 #   drawer(...)                                   optional; see .drawerOf()
 #   reads(settings)                               the kind of input, as .readInput() takes it
 #   summaries, scales(settings)                   what it can report; the first scale is the default for means
+#   perCell                                       the settings that may hold a value for each cell
 # and perhaps:
+#   fitsSomeGenes                                 TRUE if genes outside `subsetRow` are not denoised
 #   applies                                       further arguments of recipe(), which users may give with a fit
 #   reusable                                      TRUE if a stored fit of the same counts serves a call without settings
 .denoisers <- function() {

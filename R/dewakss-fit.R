@@ -94,6 +94,7 @@ fitDewakss <- function(
     fit = .fitDewakss,
     check = .checkDewakss,
     recipe = .dewakssRecipe,
+    perCell = c("dimred", "graph"),
     summaries = "mean",
     scales = function(settings) if (.takesCounts(settings)) c("log", "counts", "input") else "input",
     reads = function(settings) if (.takesCounts(settings)) "counts" else "values"

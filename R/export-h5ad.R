@@ -107,10 +107,7 @@ exportH5AD <- function(
 
 # Replacing the file behind an on-disk assay would break the object that is being written.
 .checkNotSources <- function(plans, paths) {
-  fileOf <- function(seed) if (isS4(seed) && methods::.hasSlot(seed, "filepath")) seed@filepath
-  sources <- unlist(lapply(do.call(c, lapply(plans, `[[`, "matrices")), function(matrix) {
-    if (is(matrix$values, "DelayedArray")) DelayedArray::seedApply(matrix$values, fileOf)
-  }))
+  sources <- unlist(lapply(do.call(c, lapply(plans, `[[`, "matrices")), function(matrix) .filesOf(matrix$values)))
   clash <- paths[normalizePath(paths, mustWork = FALSE) %in% normalizePath(as.character(sources), mustWork = FALSE)]
   if (length(clash) > 0L) {
     .stop(

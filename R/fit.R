@@ -166,18 +166,7 @@
   if (is.null(block)) {
     .stop("This fit has blocks, and these cells are new to it. Give their blocks with `block`.")
   }
-  unknown <- setdiff(as.character(block), levels(fitted))
-  if (length(unknown) > 0L) {
-    .stop(
-      "`block` has ",
-      .counted(length(unknown), "label"),
-      " that the fit lacks: ",
-      .listSome(unknown),
-      " (it has: ",
-      .listSome(levels(fitted)),
-      "). Fit those cells afresh."
-    )
-  }
+  .refuseUnknown(as.character(block), levels(fitted), "block", "label", "the fit", "Fit those cells afresh.")
   block <- factor(block, levels(fitted))
   if (!is.null(cells) && any(block != fitted[cells])) {
     .stop("`block` differs from the blocks that these cells were fitted in. Leave it out, or fit again with it.")

@@ -136,7 +136,9 @@
   }
   values <- DelayedArray(values)
   byGenes <- .isReadByGenes(values)
-  grid <- if (byGenes) DelayedArray::rowAutoGrid(values) else DelayedArray::colAutoGrid(values)
+  # Small blocks reuse the memory of earlier ones; from 32 MB on, each would take fresh pages from the system.
+  width <- min(min(DelayedArray::getAutoBlockLength("double"), 2e6) %/% max(nrow(values), 1) + 1, ncol(values))
+  grid <- if (byGenes) DelayedArray::rowAutoGrid(values) else DelayedArray::colAutoGrid(values, width)
   putBlocks <- function(dataset, space) {
     for (index in seq_along(grid)) {
       block <- DelayedArray::read_block(values, grid[[index]], as.sparse = FALSE)

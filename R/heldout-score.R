@@ -34,7 +34,7 @@
     .stop("This fit smooths normalised values, which cannot be split. Fit it on counts.")
   }
   rows <- seq_len(input$dim[1L])
-  if (method$method %in% c("decipher", "vae")) {
+  if (isTRUE(denoiser$fitsSomeGenes)) {
     method$settings$subsetRow <- rows
   }
   fit <- denoiser$fit(input, session, method$settings)
@@ -49,13 +49,11 @@
     .stop("Known parameters cannot be fitted again. Pass a function that calls denoise() with them.")
   }
   found <- .matchFit(fit, split$whole)
-  settings <- fit$settings[intersect(names(fit$settings), names(.defaultSettings(.denoisers()[[fit$method]]$export)))]
+  denoiser <- .denoisers()[[fit$method]]
+  settings <- fit$settings[intersect(names(fit$settings), names(.defaultSettings(denoiser$export)))]
   perCell <- names(Filter(
     function(value) is.list(value) || NROW(value) == fit$data$dim[2L],
-    c(
-      settings[intersect(names(settings), c("dimred", "graph", "capture", "batch", "components", "validation"))],
-      fit$settings["depth"]
-    )
+    fit$settings[intersect(names(fit$settings), c(denoiser$perCell, "depth"))]
   ))
   if (is.null(found$cells) && (length(perCell) > 0L || !is.null(fit$data$block))) {
     .stop("This fit has a setting for each of its cells, and those of `x` are others. Fit `x` with the same settings.")

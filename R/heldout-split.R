@@ -64,7 +64,9 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
       "Use more cells, or a lower `prop`."
     )
   }
-  parts <- lapply(parts, .mapCells, session, function(part, cells) part, rows, cells)
+  if (any(lengths(list(rows, cells)) < whole$dim)) {
+    parts <- lapply(parts, .mapCells, session, function(part, cells) part, rows, cells)
+  }
   input <- list2env(c(
     .survey(parts$train, session)[c("checksum", "cellTotals", "geneTotals")],
     list(

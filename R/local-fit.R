@@ -61,6 +61,7 @@ fitLocal <- function(
     fit = .fitLocal,
     check = .checkLocal,
     recipe = .localRecipe,
+    perCell = "dimred",
     summaries = c("mean", "mode", "sample", "variance"),
     scales = function(settings) c("log", "counts", "molecules"),
     reads = function(settings) "whole"

@@ -24,7 +24,7 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
     path <- .checkNewFile(path)
   }
   if (!is.null(source)) {
-    x <- .pointToSource(x, source, session)
+    x <- .pointToSource(x, source)
   }
   lazy <- .lazyResults(x)
   if (length(lazy) == 0L || (!is.null(source) && is.null(path))) {
@@ -40,11 +40,20 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
       ". Give a `path`, subset `x`, or raise `options(limpid.maxDense)`."
     )
   }
-  before <- options(limpid.threads = session$threads)
-  on.exit(options(before))
-  made <- if (is.null(path)) lapply(lazy, DelayedArray::as.matrix) else .writeHdf5(lazy, path, session)
+  made <- if (is.null(path)) {
+    .onThreads(session, lapply(lazy, DelayedArray::as.matrix))
+  } else {
+    .writeHdf5(lazy, path, session)
+  }
   turn <- 0L
   .adapterFor(x)$mapMatrices(x, function(values, name) if (.isLazy(values)) made[[turn <<- turn + 1L]] else values)
+}
+
+# Lazy results take their threads from the option.
+.onThreads <- function(session, work) {
+  before <- options(limpid.threads = session$threads)
+  on.exit(options(before))
+  work
 }
 
 .isLazy <- function(values) {
@@ -62,7 +71,7 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   found
 }
 
-.pointToSource <- function(x, source, session) {
+.pointToSource <- function(x, source) {
   if (!file.exists(.checkString(source))) {
     .stop("`source` is ", .quote(source), ", which does not exist. Give the path that the file has now.")
   }
@@ -100,9 +109,7 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
 # Writes a named list of DelayedMatrix to one new file, and returns them as read from there.
 .writeHdf5 <- function(matrices, path, session) {
   datasets <- make.unique(gsub("[^A-Za-z0-9_]", "_", names(matrices)), "_")
-  before <- options(limpid.threads = session$threads)
-  on.exit(options(before))
-  .writeWhole(path, overwrite = FALSE, function(draft) {
+  write <- function(draft) {
     .withNewH5File(draft, 0, function(file) {
       .putGroup(file, "layers", "dict", function(group) {
         .eachDataSet(length(matrices), session, "Writing", function(index, session) {
@@ -111,7 +118,8 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
         })
       })
     })
-  })
+  }
+  .onThreads(session, .writeWhole(path, overwrite = FALSE, write))
   Map(matrices, paste0("layers/", datasets), f = function(values, dataset) {
     `dimnames<-`(HDF5Array::HDF5Array(path, dataset), dimnames(values))
   })

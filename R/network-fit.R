@@ -9,6 +9,8 @@
     summaries = "mean",
     scales = function(settings) c("log", "counts"),
     reads = function(settings) "whole",
+    perCell = c("validation", "batch"),
+    fitsSomeGenes = TRUE,
     applies = applies,
     reusable = TRUE
   )
@@ -207,7 +209,15 @@
 
 # list(z, zVar), and v for Decipher, as the network gives them: before any rotation.
 .encode <- function(fit, input, rows, session) {
-  parts <- .native(native_embed, session, "Embedding", network = fit$network, counts = input$counts, rows = rows)
+  parts <- if (.countWorkers(session) == 1L) {
+    .native(native_embed, session, "Embedding", network = fit$network, counts = input$counts, rows = rows)
+  } else {
+    rising <- sort(rows)
+    calls <- lapply(.shareCells(input, session), function(cells) {
+      list(network = fit$network, counts = .gather(input$counts, session, rising, cells), rows = match(rows, rising))
+    })
+    do.call(Map, c(rbind, .onWorkers(session, calls, .callOnWorker, native_embed)))
+  }
   bad <- which(!is.finite(Reduce(`+`, lapply(parts, rowSums))))
   if (length(bad) > 0L) {
     .stop(

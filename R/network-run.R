@@ -8,7 +8,7 @@
 
 # The body of runDecipher() and runVae(); `arguments` is that function's frame. `suffixes` name the embeddings.
 .runNetwork <- function(method, suffixes, arguments, extras) {
-  session <- .session(arguments$threads, arguments$verbose, arguments$seed)
+  session <- .session(arguments$threads, arguments$verbose, arguments$seed, arguments$BPPARAM)
   .openPath(arguments, session)
   x <- arguments$x
   name <- .checkString(arguments$name, "name")

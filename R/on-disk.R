@@ -20,12 +20,14 @@
 #' * PCA finds its axes on that many random cells, and projects all cells on them.
 #' * Neighbours come from inverted lists, searched until a sample of cells has 98.7% of its true neighbours.
 #' * The DEWAKSS race ends on 8,192 cells, at one step, unless `exhaustive` or `steps` ask for more.
+#' * Abundance stays exact up to twice that many cells. Beyond, it takes the same neighbours, and a density sums each
+#'   sample's nearest cells and a weighted sample of the rest.
 #'
 #' @section Clusters:
-#' With `BPPARAM`, BiocParallel's workers read the input, fit the levels of `block` and fill a dense result. One block's
-#' fit runs on the threads of the calling machine. Workers need limpid, and the input's file under the same path. Each
-#' uses one thread, or `threads` if that is given. The result equals the serial one; if a worker dies there is an error
-#' and no result. limpid also runs inside your own forked workers, on one thread each.
+#' With `BPPARAM`, BiocParallel's workers read the input, fit the levels of `block`, embed cells and fill a dense
+#' result. One block's fit runs on the threads of the calling machine. Workers need limpid, and the input's file under
+#' the same path. Each uses one thread, or `threads` if that is given. The result equals the serial one; if a worker
+#' dies there is an error and no result. limpid also runs inside your own forked workers, on one thread each.
 #'
 #' @examples
 #' sce <- mockCells(nCells = 200, nGenes = 300)
@@ -74,7 +76,7 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
 .readSpan <- function(span, x, isSparse, session) {
   part <- x[, seq.int(span[1L], span[2L]), drop = FALSE]
   withCallingHandlers(
-    .asSparse(if (isSparse) as(part, "dgCMatrix") else DelayedArray::as.matrix(part)),
+    .readCompressed(part) %||% .asSparse(if (isSparse) as(part, "dgCMatrix") else DelayedArray::as.matrix(part)),
     error = function(error) {
       if (!inherits(error, "limpid_error") && length(.filesOf(x)) > 0L) {
         .stop(
@@ -86,6 +88,37 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
       }
     }
   )
+}
+
+# A 10x or .h5ad file holds a dgCMatrix's own slots, which HDF5Array would turn into triplets and sort again, at many
+# times the cost. NULL for any other matrix.
+.readCompressed <- function(part) {
+  if (!is(part, "DelayedArray") || DelayedArray::nseed(part) != 1L || !DelayedArray::contentIsPristine(part)) {
+    return(NULL)
+  }
+  seed <- DelayedArray::seed(part)
+  index <- DelayedArray::netSubsetAndAperm(part)
+  cells <- index[[2L]] %||% seq_len(ncol(seed))
+  isPlain <- is(seed, "CSC_H5SparseMatrixSeed") && is.null(attr(seed, "subdata")) && is.null(attr(index, "dimmap"))
+  if (!isPlain || is.unsorted(cells, strictly = TRUE)) {
+    return(NULL)
+  }
+  read <- function(name, ...) `dim<-`(HDF5Array::h5mread(seed@filepath, paste0(seed@group, "/", name), ...), NULL)
+  starts <- read("indptr", list(cells))
+  lengths <- read("indptr", list(cells + 1L)) - starts
+  entries <- function(name, ...) read(name, list(starts[lengths > 0] + 1), list(lengths[lengths > 0]), ...)
+  offsets <- c(0L, as.integer(cumsum(lengths)))
+  whole <- .sparseFromSlots(
+    as.integer(entries("indices", as.integer = TRUE)),
+    offsets,
+    as.double(entries("data")),
+    nrow(seed)
+  )
+  # Some writers leave a cell's genes unsorted.
+  if (!isTRUE(methods::validObject(whole, test = TRUE) %||% TRUE)) {
+    whole <- Matrix::sparseMatrix(whole@i, p = offsets, x = whole@x, dims = dim(whole), index1 = FALSE)
+  }
+  if (is.null(index[[1L]])) whole else whole[index[[1L]], , drop = FALSE]
 }
 
 # Replaces each path behind a matrix, however deep, by `change(path)`. The slots are those of HDF5Array and BPCells.

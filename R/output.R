@@ -65,8 +65,7 @@
 .realize <- function(recipe, input, rows, output, session) {
   dimnames <- if (!is.null(input$genes) || !is.null(input$cells)) list(input$genes[rows], input$cells)
   if (output == "dense" && .countWorkers(session) > 1L) {
-    calls <- lapply(parallel::splitIndices(input$dim[2L], min(.countWorkers(session), input$dim[2L])), as.integer)
-    parts <- .onWorkers(session, calls, .tileOnWorker, recipe, .portable(input), rows)
+    parts <- .onWorkers(session, .shareCells(input, session), .tileOnWorker, recipe, .portable(input), rows)
     return(`dimnames<-`(do.call(cbind, parts), dimnames))
   }
   if (output == "dense") {

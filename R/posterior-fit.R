@@ -114,6 +114,7 @@ fitPosterior <- function(
     check = .checkPosterior,
     recipe = .posteriorRecipe,
     drawer = .posteriorDrawer,
+    perCell = c("capture", "components"),
     summaries = c("mean", "mode", "sample", "variance"),
     scales = function(settings) c("log", "counts", "molecules"),
     reads = function(settings) "whole"

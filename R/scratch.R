@@ -66,7 +66,7 @@ setMethod("dim", "LimpidStore", function(x) x@Dim)
 
 # Runs of positions that can be held in memory at once.
 .cellRuns <- function(counts, nCells = ncol(counts)) {
-  width <- if (is(counts, "LimpidStore")) max(2e8 %/% nrow(counts), 1) else nCells
+  width <- max(2e8 %/% nrow(counts), 1)
   unname(split(seq_len(nCells), (seq_len(nCells) - 1L) %/% width))
 }
 

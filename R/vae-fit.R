@@ -63,7 +63,8 @@ runVae <- function(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 ) {
   .runNetwork("vae", c(z = "", zVar = "Var"), environment(), list(...))
 }
@@ -106,14 +107,4 @@ runVae <- function(
   batch <- .perCellLabels(batch, input, "batch")
   .refuseUnknown(levels(batch), levels(fitted), "batch", "label", "the fit", "Fit those cells afresh.")
   factor(batch, levels(fitted))
-}
-
-.refuseUnknown <- function(wanted, known, argument, noun, holder, cure) {
-  unknown <- setdiff(wanted, known)
-  if (length(unknown) > 0L) {
-    .stop(
-      c("`", argument, "` has ", .counted(length(unknown), noun), " that ", holder, " lacks: ", .listSome(unknown)),
-      c(" (it has: ", .listSome(known, 10L), "). ", cure)
-    )
-  }
 }

@@ -9,6 +9,11 @@
 
 .countWorkers <- function(session) if (is.null(session$workers)) 1L else BiocParallel::bpnworkers(session$workers)
 
+# A run of the input's cells for each worker.
+.shareCells <- function(input, session) {
+  lapply(parallel::splitIndices(input$dim[2L], min(.countWorkers(session), input$dim[2L])), as.integer)
+}
+
 # lapply() of `work(item, ..., session)`. `work` belongs to the namespace, or its whole frame would be sent too.
 .onWorkers <- function(session, items, work, ...) {
   if (is.null(session$workers) || length(items) == 1L) {

@@ -117,3 +117,45 @@ test_that("networks give the same from a scratch file, and from a path", {
   exportH5AD(counts, path <- tempfile(fileext = ".h5ad"))
   expect_equal(SingleCellExperiment::reducedDim(embed(path), "vae"), expected[[1L]]$z)
 })
+
+test_that("compressed columns are read as HDF5Array reads them, however they were subset or ordered", {
+  counts <- smallCounts()
+  counts[, 3L] <- 0
+  counts <- Matrix::drop0(counts)
+  path <- tempfile(fileext = ".h5")
+  x <- HDF5Array::writeTENxMatrix(counts, path, "matrix", level = 0L)
+  views <- list(identity, function(x) x[c(9:2, 2L), c(1:4, 40L)], function(x) x[, 3L, drop = FALSE])
+  slower <- list(function(x) x[, 9:1], function(x) 2 * x, function(x) Matrix::t(x))
+  expect_false(any(vapply(views, function(view) is.null(.readCompressed(view(x))), NA)))
+  expectAll <- function() {
+    for (view in c(views, slower)) {
+      expect_equal(unname(as.matrix(.asSparse(view(x)))), unname(as.matrix(view(counts))))
+    }
+  }
+  expectAll()
+  falling <- order(rep(seq_len(ncol(counts)), diff(counts@p)), -counts@i)
+  rhdf5::h5write(counts@i[falling], path, "matrix/indices")
+  rhdf5::h5write(counts@x[falling], path, "matrix/data")
+  expectAll()
+  rhdf5::h5write(nrow(counts), path, "matrix/indices", index = list(1L))
+  expectRefusal(fitPosterior(x), "Check that it is whole")
+})
+
+test_that("a scratch file that cannot grow is a clear error, and R goes on", {
+  skip_if_not(nzchar(Sys.which("prlimit")), "needs prlimit")
+  x <- onDisk(smallCounts())
+  script <- withr::local_tempfile(
+    lines = c(
+      "suppressMessages(library(limpid))",
+      "options(limpid.maxSparse = 0)",
+      "x <- HDF5Array::HDF5Array(commandArgs(TRUE), 'counts')",
+      "system2('prlimit', c('--fsize=2000', '--pid', Sys.getpid()))",
+      "tryCatch(fitPosterior(x), limpid_error = function(error) cat(conditionMessage(error)))",
+      "cat(' Files left:', length(dir(tempdir(), '^limpid')))"
+    )
+  )
+  # With the signal ignored, a write past the limit fails as one to a full disk does.
+  command <- c("trap '' XFSZ; exec", shQuote(c(file.path(R.home("bin"), "Rscript"), script, DelayedArray::path(x))))
+  said <- system(paste(command, collapse = " "), intern = TRUE)
+  expect_match(paste(said, collapse = " "), "The scratch file in .*Make room.*Files left: 0")
+})

@@ -78,11 +78,11 @@ test_that("Decipher fits paul15 as well as the authors' package", {
   expect_gt(voteAccuracy(spaces$z, clusters), 0.71)
 })
 
-test_that("along the listed stages of the endocrine pancreas, cells and markers fall in order", {
+test_that("from the ducts of the pancreas to its beta cells, stages and markers fall in order", {
   x <- SingleCellExperiment::SingleCellExperiment(list(counts = readShared("pancreas_endo")))
   x$stage <- utils::read.delim(sharedPath("data", "pancreas_endo", "cells.tsv"))$cell_type
   stages <- c("Ductal", "Ngn3 low EP", "Ngn3 high EP", "Pre-endocrine", "Beta")
-  x <- runTrajectory(runDecipher(x, seed = 1), "stage", path = stages, verbose = FALSE)
+  x <- runTrajectory(runDecipher(x, seed = 1), "stage", start = "Ductal", end = "Beta", verbose = FALSE)
   expect_false(is.unsorted(tapply(x$trajectory.time, x$stage, stats::median)[stages], strictly = TRUE))
   patterns <- genePatterns(x, genes = c("Spp1", "Neurog3", "Fev", "Ins2"))
   peaks <- vapply(split(patterns, patterns$gene), function(gene) gene$time[which.max(gene$mean)], 0)

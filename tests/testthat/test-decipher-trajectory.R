@@ -23,6 +23,14 @@ test_that("the spanning tree joins the ends, without small clusters", {
   expectRefusal(runTrajectory(x, "cluster", start = "a", end = "tiny"), "more than 10 cells")
 })
 
+test_that("the spanning tree follows the cells round a bend, though its ends lie closer", {
+  x <- forked()
+  angles <- seq(0, 1.7 * pi, length.out = 130L)
+  SingleCellExperiment::reducedDim(x, "decipherV") <- cbind(cos(angles), sin(angles))
+  parts <- rep(c("a", "b", "c", "d"), c(12L, 53L, 53L, 12L))
+  expect_identical(recordOf(runTrajectory(x, parts, start = "a", end = "d", verbose = FALSE))$path, unique(parts))
+})
+
 test_that("a marker stands for the cluster that expresses it most, among the cells in use", {
   x <- forked()
   counts <- SingleCellExperiment::counts(x)
@@ -139,6 +147,26 @@ test_that("covariances are those of the imputed matrix, over several blocks", {
   found <- geneCovariances(x)
   imputed <- assayOf(linear(x, "decipher"))[found$gene, ]
   expect_equal(as.matrix(found[-1L]), stats::cov(t(imputed), cbind(spaceOf(x, "decipherV"), spaceOf(x, "decipherZ"))))
+})
+
+test_that("the patterns of some cells follow their z, where the map does not part them from the rest", {
+  x <- forked()
+  x$isUp <- x$side > 0
+  z <- spaceOf(x, "decipherZ")
+  follow <- function(x) runTrajectory(x, "cluster", c("a", "b", "c"), cells = "isUp")
+  before <- follow(x)
+  z[x$isUp, 1L] <- z[x$isUp, 1L] + 2
+  z[!x$isUp, 2L] <- 50
+  SingleCellExperiment::reducedDim(x, "decipherZ") <- z
+  after <- follow(x)
+  moved <- recordOf(after)$shifts - recordOf(before)$shifts
+  # Ten cells at an end, against the doubt of five.
+  expect_equal(moved[1L, 1L], 2 * 10 / 15, tolerance = 0.01)
+  expect_equal(max(abs(moved[, -1L])), 0)
+  first <- function(x) with(genePatterns(x, seed = 1), log(mean[time == 0]))
+  slopes <- coef(getFit(x))$weights$decoder.output.weights[1L, ]
+  expect_equal(diff(first(after) - first(before)), diff(slopes) * moved[1L, 1L], tolerance = 1e-4)
+  expect_null(recordOf(runTrajectory(x, "cluster", c("a", "c")))$shifts)
 })
 
 test_that("genes that were disrupted on purpose rank first", {

@@ -6,6 +6,7 @@ use limpid_core::abundance::{
     Cells, Design, Estimate, Mixtures, Neighborhoods, Queries, Reach, Subsample, estimate,
     group_log_ratios, log_densities, shared_variance,
 };
+use limpid_core::neighbors::Search;
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
 use crate::allocate::Buffer;
@@ -16,6 +17,11 @@ use crate::session::run;
 /// An R matrix as R sees it.
 fn matrix<'a>(call: &'a Fields, name: &'static str) -> Result<ArrayView2<'a, f64>> {
     call.table(name).map(ArrayView2::reversed_axes)
+}
+
+/// An embedding has few dimensions, so exact routes stay quick for longer than elsewhere.
+fn exact_cells(call: &Fields) -> Result<usize> {
+    Ok(call.size("exactCells")?.saturating_mul(2))
 }
 
 #[extendr]
@@ -42,13 +48,14 @@ fn native_sample_density(call: Robj) -> List {
             Some(cells) => Queries::Cells { cells, leave_out: call.flag("leaveOut")? },
             None => Queries::Points(matrix(&call, "coordinates")?),
         };
-        let shape = (queries.count(), cells.n_samples());
+        let (shape, exact_cells) = ((queries.count(), cells.n_samples()), exact_cells(&call)?);
         let mut result = Buffer::reals(shape.0 * shape.1)?;
         let densities = ArrayViewMut2::from_shape(shape.f(), result.as_reals()).expect("its size");
         run(&call, |progress| {
             log_densities(
                 &Mixtures::new(cells, &variances, dof, subsample)?,
                 queries,
+                exact_cells,
                 densities,
                 progress,
             )
@@ -86,8 +93,9 @@ fn native_abundance_estimates(call: Robj) -> List {
         let cells = Cells::new(matrix(&call, "points")?, &samples)?;
         let (design, totals) = (matrix(&call, "design")?, call.reals("totals")?);
         let reach = call.optional("k", Fields::size)?.map_or(Reach::Walk, Reach::Nearest);
+        let search = Search::Auto { exact_cells: exact_cells(&call)? };
         let (found, estimates) = run(&call, |progress| {
-            let found = Neighborhoods::find(cells, &tested, reach, progress.part(0.95))?;
+            let found = Neighborhoods::find(cells, &tested, reach, search, progress.part(0.95))?;
             let estimates = estimate(&found, totals, &Design::new(design)?, progress.part(0.05))?;
             Ok((found, estimates))
         })?;

@@ -4,10 +4,11 @@ use extendr_api::prelude::*;
 use limpid_core::counts::{CellSubset, Counts};
 use limpid_core::local::{Embedding, Fold, Local, Neighborhoods, Options, Prior, fit};
 use limpid_core::output::Denoiser;
-use limpid_core::posterior::{Quantity, Request, Summary};
+use limpid_core::posterior::{Quantity, Request};
 use limpid_core::{Error, Result};
 
 use crate::allocate::{Buffer, columns_of, slots_of};
+use crate::posterior::read_summary;
 use crate::read::Fields;
 use crate::reply::{Outcome, reply};
 use crate::session::run_on_block;
@@ -100,12 +101,7 @@ pub fn with_denoiser(
     let subsets = subsets.collect::<Result<Vec<_>>>()?;
     let priors = blocks.iter().zip(&subsets).map(|(block, counts)| block.prior(counts));
     let capture = recipe.optional("capture", Fields::reals)?.unwrap_or_default();
-    let summary = match recipe.text("summary")? {
-        "mean" => Summary::Mean,
-        "variance" => Summary::Variance,
-        "mode" => Summary::Mode,
-        _ => Summary::Sample,
-    };
+    let summary = read_summary(recipe, "summary")?;
     let request = Request {
         quantity: if capture.is_empty() { Quantity::Counts } else { Quantity::Molecules },
         summary,

@@ -126,7 +126,7 @@ fn native_assign(call: Robj) -> List {
     })
 }
 
-fn read_summary(recipe: &Fields, name: &'static str) -> Result<Summary> {
+pub fn read_summary(recipe: &Fields, name: &'static str) -> Result<Summary> {
     match recipe.text(name)? {
         "mean" => Ok(Summary::Mean),
         "variance" => Ok(Summary::Variance),

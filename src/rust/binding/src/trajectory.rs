@@ -2,7 +2,9 @@
 
 use extendr_api::prelude::*;
 use limpid_core::Error;
-use limpid_core::decipher::{Disruption, decipher_time, decompose, pattern_bands, pattern_means};
+use limpid_core::decipher::{
+    Disruption, Path, decipher_time, decompose, means_of_z, pattern_bands, pattern_means,
+};
 use ndarray::{Array2, ArrayView3};
 
 use crate::allocate::columns_of;
@@ -21,17 +23,30 @@ fn native_decipher_time(call: Robj) -> List {
     })
 }
 
+fn read_path(call: &Fields) -> limpid_core::Result<Path<'_>> {
+    Ok(Path { v: call.table("points")?, shifts: call.optional("shifts", Fields::table)? })
+}
+
+#[extendr]
+fn native_means_of_z(call: Robj) -> List {
+    reply(|| {
+        let call = Fields::new(&call);
+        let (network, path) = (load(&call, build_decipher)?, read_path(&call)?);
+        columns_of(&run(&call, |progress| means_of_z(&network, path, progress))?)
+    })
+}
+
 #[extendr]
 fn native_gene_patterns(call: Robj) -> List {
     reply(|| {
         let call = Fields::new(&call);
         let network = load(&call, build_decipher)?;
-        let (points, genes) = (call.table("points")?, call.indices("genes")?);
+        let (path, genes) = (read_path(&call)?, call.indices("genes")?);
         let draws = call.optional("draws", Fields::size)?.zip(call.optional("seed", Fields::seed)?);
         let tables = run(&call, |progress| {
-            let mut tables = vec![pattern_means(&network, points, &genes, progress.part(0.02))?];
+            let mut tables = vec![pattern_means(&network, path, &genes, progress.part(0.02))?];
             if let Some(draws) = draws {
-                let bands = pattern_bands(&network, points, &genes, draws, progress.part(0.98))?;
+                let bands = pattern_bands(&network, path, &genes, draws, progress.part(0.98))?;
                 tables.extend([bands.lower, bands.upper]);
             }
             Ok(tables)
@@ -75,6 +90,7 @@ fn native_decompose(call: Robj) -> List {
 extendr_module! {
     mod trajectory;
     fn native_decipher_time;
+    fn native_means_of_z;
     fn native_gene_patterns;
     fn native_decompose;
 }

@@ -1,10 +1,14 @@
 //! Each sample's log density at any points, and the log ratio of two groups of samples.
 
-use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis};
+use std::sync::OnceLock;
+
+use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, concatenate};
 use rayon::prelude::*;
 
 use super::Mixtures;
-use super::kernel::{Block, log_sums};
+use super::kernel::{Block, Precision, Table, log_sums};
+use super::thinning::{Thinned, Thinning};
+use crate::neighbors::Regions;
 use crate::{Error, Progress, Result};
 
 /// Queries per task: a whole number of the kernel's blocks on every instruction set.
@@ -27,26 +31,71 @@ impl Queries<'_> {
     }
 }
 
-/// Fills queries x samples with natural logs; NaN where a sample has no other cell.
+/// A query's number, and its row of the result.
+type Job<'a> = (usize, ArrayViewMut1<'a, f64>);
+
+/// Fills queries x samples with natural logs; NaN where a sample has no other cell. Every pair is
+/// summed, unless both the queries and the components are more than `exact_cells`.
 pub fn log_densities(
     mixtures: &Mixtures<'_>,
     queries: Queries<'_>,
+    exact_cells: usize,
     mut densities: ArrayViewMut2<'_, f64>,
     progress: Progress<'_>,
 ) -> Result<()> {
-    let (embedding, spans) = (mixtures.cells.points, &mixtures.spans);
+    let embedding = mixtures.cells.points;
     match queries {
         Queries::Cells { cells, .. } => mixtures.cells.check_indices(cells)?,
         Queries::Points(points) => Error::unless(points.ncols() == embedding.ncols(), "at")?,
     }
-    Error::unless(densities.dim() == (queries.count(), spans.len()), "densities")?;
-    let constant = mixtures.constant();
+    Error::unless(densities.dim() == (queries.count(), mixtures.spans.len()), "densities")?;
+    let mut jobs: Vec<Job<'_>> = densities.rows_mut().into_iter().enumerate().collect();
+    let fill = |sum: &Sum<'_, '_>, jobs: &mut [Job<'_>]| {
+        jobs.par_chunks_mut(TASK_QUERIES).try_for_each(|jobs| {
+            sum.fill(queries, jobs);
+            progress.advance(jobs.len() as f64 / queries.count() as f64)
+        })
+    };
+    if queries.count().min(mixtures.members.len()) <= exact_cells {
+        return fill(&Sum::new(mixtures, None), &mut jobs);
+    }
 
-    let tasks: Vec<_> = densities.axis_chunks_iter_mut(Axis(0), TASK_QUERIES).collect();
-    tasks.into_par_iter().enumerate().try_for_each(|(task, mut densities)| {
-        let mut points = Array2::zeros((densities.nrows(), embedding.ncols()));
-        let mut skipped = Vec::new();
-        for (query, scaled) in (task * TASK_QUERIES..).zip(points.rows_mut()) {
+    let regions = match queries {
+        Queries::Cells { .. } => Regions::new(embedding, progress.uncounted())?,
+        Queries::Points(points) => {
+            Regions::new(concatenate![Axis(0), embedding, points].view(), progress.uncounted())?
+        }
+    };
+    let region_of = |&(query, _): &Job<'_>| match queries {
+        Queries::Cells { cells, .. } => regions.region_of[cells[query]] as usize,
+        Queries::Points(_) => regions.region_of[embedding.nrows() + query] as usize,
+    };
+    let thinning = Thinning::new(mixtures, &regions, exact_cells / 2);
+    jobs.par_sort_by_key(region_of);
+    jobs.par_chunk_by_mut(|a, b| region_of(a) == region_of(b)).try_for_each(|jobs| {
+        fill(&Sum::new(mixtures, Some(thinning.around(region_of(&jobs[0])))), jobs)
+    })
+}
+
+/// The components that some queries are summed over: all of them, or those of `thinned`.
+struct Sum<'a, 'b> {
+    mixtures: &'a Mixtures<'b>,
+    thinned: Option<Thinned>,
+    single: OnceLock<Table<f32>>,
+    double: OnceLock<Table<f64>>,
+}
+
+impl<'a, 'b> Sum<'a, 'b> {
+    fn new(mixtures: &'a Mixtures<'b>, thinned: Option<Thinned>) -> Self {
+        Self { mixtures, thinned, single: OnceLock::new(), double: OnceLock::new() }
+    }
+
+    fn fill(&self, queries: Queries<'_>, jobs: &mut [Job<'_>]) {
+        let mixtures = self.mixtures;
+        let (embedding, constant) = (mixtures.cells.points, mixtures.constant());
+        let mut points = Array2::zeros((jobs.len(), embedding.ncols()));
+        let mut own_slots = Vec::new();
+        for (&(query, _), scaled) in jobs.iter().zip(points.rows_mut()) {
             let (point, own) = match &queries {
                 Queries::Cells { cells, leave_out } => (
                     embedding.row(cells[query]),
@@ -55,35 +104,58 @@ pub fn log_densities(
                 Queries::Points(points) => (points.row(query), None),
             };
             scaled.into_iter().zip(mixtures.scale(point)).for_each(|(slot, x)| *slot = x);
-            skipped.push(own);
+            own_slots.push(own);
         }
-        sum_safely(mixtures, &Block { points: points.view(), skipped: &skipped }, &mut densities);
-        for ((query, sample), density) in densities.indexed_iter_mut() {
-            let is_own = skipped[query].is_some_and(|slot| spans[sample].contains(&slot));
-            *density = match spans[sample].len() - usize::from(is_own) {
-                0 => f64::NAN,
-                components => *density + constant - (components as f64).ln(),
-            };
+        let position = |own: &Option<usize>| match (&self.thinned, own) {
+            (Some(Thinned { picks, .. }), Some(own)) => {
+                picks.binary_search_by_key(own, |&(slot, _)| slot).ok()
+            }
+            _ => *own,
+        };
+        let skipped: Vec<_> = own_slots.iter().map(position).collect();
+        let sums = self.sum_safely(&Block { points: points.view(), skipped: &skipped });
+        for (((_, row), sums), own) in jobs.iter_mut().zip(sums.rows()).zip(own_slots) {
+            for ((density, sum), span) in row.iter_mut().zip(sums).zip(&mixtures.spans) {
+                let is_own = own.is_some_and(|slot| span.contains(&slot));
+                *density = match span.len() - usize::from(is_own) {
+                    0 => f64::NAN,
+                    components => sum + constant - (components as f64).ln(),
+                };
+            }
         }
-        progress.advance(skipped.len() as f64 / queries.count() as f64)
-    })
-}
+    }
 
-/// In single precision, and again in double for the queries that were too far for it.
-fn sum_safely(mixtures: &Mixtures<'_>, block: &Block<'_>, sums: &mut ArrayViewMut2<'_, f64>) {
-    let Some(single) = &mixtures.single else {
-        return log_sums(mixtures.double(), &mixtures.spans, block, sums);
-    };
-    log_sums(&single.table, &mixtures.spans, block, sums);
-    let is_far = |&query: &usize| !sums.row(query).iter().all(|&sum| sum >= single.trusted);
-    let far: Vec<usize> = (0..sums.nrows()).filter(is_far).collect();
-    if !far.is_empty() {
-        let points = block.points.select(Axis(0), &far);
-        let skipped: Vec<_> = far.iter().map(|&query| block.skipped[query]).collect();
-        let mut again = Array2::zeros((far.len(), sums.ncols()));
-        let block = Block { points: points.view(), skipped: &skipped };
-        log_sums(mixtures.double(), &mixtures.spans, &block, &mut again.view_mut());
-        far.iter().zip(again.rows()).for_each(|(&query, row)| sums.row_mut(query).assign(&row));
+    fn sum_in<T: Precision>(
+        &self,
+        (whole, selected): (&Table<T>, &OnceLock<Table<T>>),
+        block: &Block<'_>,
+    ) -> Array2<f64> {
+        let (table, spans) = match &self.thinned {
+            Some(Thinned { picks, spans }) => (selected.get_or_init(|| whole.select(picks)), spans),
+            None => (whole, &self.mixtures.spans),
+        };
+        let mut sums = Array2::zeros((block.skipped.len(), spans.len()));
+        log_sums(table, spans, block, &mut sums.view_mut());
+        sums
+    }
+
+    /// In single precision, and again in double for the queries that were too far for it.
+    fn sum_safely(&self, block: &Block<'_>) -> Array2<f64> {
+        let in_double =
+            |block: &Block<'_>| self.sum_in((self.mixtures.double(), &self.double), block);
+        let Some(single) = &self.mixtures.single else {
+            return in_double(block);
+        };
+        let mut sums = self.sum_in((&single.table, &self.single), block);
+        let is_far = |&query: &usize| !sums.row(query).iter().all(|&sum| sum >= single.trusted);
+        let far: Vec<usize> = (0..sums.nrows()).filter(is_far).collect();
+        if !far.is_empty() {
+            let points = block.points.select(Axis(0), &far);
+            let skipped: Vec<_> = far.iter().map(|&query| block.skipped[query]).collect();
+            let again = in_double(&Block { points: points.view(), skipped: &skipped });
+            far.iter().zip(again.rows()).for_each(|(&query, row)| sums.row_mut(query).assign(&row));
+        }
+        sums
     }
 }
 

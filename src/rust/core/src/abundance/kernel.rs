@@ -67,6 +67,24 @@ impl<T: Real> Table<T> {
     }
 }
 
+impl<T: Precision> Table<T> {
+    /// The components at these slots, each counted so many times.
+    pub fn select(&self, picks: &[(usize, usize)]) -> Self {
+        let dimensions = self.axes.len() / self.offsets.len();
+        let mut table = Self::with_capacity(self.form, picks.len(), dimensions);
+        for &(slot, times) in picks {
+            let (offset, times): (f64, f64) = (self.offsets[slot].into(), times as f64);
+            table.offsets.push(T::of(match self.form {
+                Form::Normal => offset - times.ln(),
+                Form::Student { power } => offset - times.ln() / power,
+                Form::StudentThree => offset / times.sqrt(),
+            }));
+            table.axes.extend_from_slice(&self.axes[slot * dimensions..][..dimensions]);
+        }
+        table
+    }
+}
+
 /// Points on the scaled axes, and the component that each leaves out.
 pub struct Block<'a> {
     pub points: ArrayView2<'a, f64>,

@@ -54,7 +54,7 @@ pub struct Mixtures<'a> {
     variances: ArrayView2<'a, f64>,
     dof: f64,
     /// The cell of each component, sample after sample.
-    members: Vec<usize>,
+    pub(super) members: Vec<usize>,
     /// The components of each sample.
     pub(super) spans: Vec<Range<usize>>,
     /// The component of each cell, unless it was cut.

@@ -9,6 +9,7 @@ mod neighborhoods;
 mod regression;
 #[cfg(test)]
 mod tests;
+mod thinning;
 
 use ndarray::ArrayView2;
 

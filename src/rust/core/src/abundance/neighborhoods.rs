@@ -59,12 +59,13 @@ impl Neighborhoods {
         cells: Cells<'_>,
         tested: &[usize],
         reach: Reach,
+        search: Search,
         progress: Progress<'_>,
     ) -> Result<Self> {
         cells.check_indices(tested)?;
         match reach {
-            Reach::Nearest(size) => Self::of_nearest(cells, tested, size, progress),
-            Reach::Walk => Self::of_walks(cells, tested, progress),
+            Reach::Nearest(size) => Self::of_nearest(cells, tested, size, search, progress),
+            Reach::Walk => Self::of_walks(cells, tested, search, progress),
         }
     }
 
@@ -72,13 +73,15 @@ impl Neighborhoods {
         cells: Cells<'_>,
         tested: &[usize],
         size: usize,
+        search: Search,
         progress: Progress<'_>,
     ) -> Result<Self> {
         let count = |nearest: &[Neighbor], counts: &mut [f32]| {
             nearest.iter().for_each(|other| counts[cells.samples[other.cell as usize]] += 1.0);
         };
         let width = cells.n_samples;
-        let counts = summarize_neighbors(cells.points, tested, size, width, count, progress)?;
+        let counts =
+            summarize_neighbors(cells.points, tested, size, search, width, count, progress)?;
         Ok(Self {
             counts: Array2::from_shape_vec((tested.len(), width), counts).expect("whole rows"),
             size,
@@ -90,8 +93,13 @@ impl Neighborhoods {
         })
     }
 
-    fn of_walks(cells: Cells<'_>, tested: &[usize], progress: Progress<'_>) -> Result<Self> {
-        let (graph, radii) = link(cells.points, progress.part(0.9))?;
+    fn of_walks(
+        cells: Cells<'_>,
+        tested: &[usize],
+        search: Search,
+        progress: Progress<'_>,
+    ) -> Result<Self> {
+        let (graph, radii) = link(cells.points, search, progress.part(0.9))?;
         // Cells are picked by their radius, so that nothing depends on their order.
         let mut by_radius: Vec<usize> = (0..cells.len()).collect();
         by_radius.sort_by(|&a, &b| radii[a].total_cmp(&radii[b]));
@@ -140,7 +148,7 @@ pub fn shared_variance(points: ArrayView2<'_, f64>, progress: Progress<'_>) -> R
     let cells: Vec<usize> = evenly(BANDWIDTH_CELLS, points.nrows()).collect();
     let links = links_among(points);
     let last = |nearest: &[Neighbor], radius: &mut [f32]| radius[0] = nearest[links - 1].distance;
-    let radii = summarize_neighbors(points, &cells, links, 1, last, progress)?;
+    let radii = summarize_neighbors(points, &cells, links, Search::Exact, 1, last, progress)?;
     Ok(variance_of(radii.into_iter(), points.ncols()))
 }
 
@@ -156,9 +164,13 @@ fn links_among(points: ArrayView2<'_, f64>) -> usize {
 }
 
 /// The symmetric neighbour graph, and each cell's distance to its last neighbour.
-fn link(points: ArrayView2<'_, f64>, progress: Progress<'_>) -> Result<(Graph, Vec<f32>)> {
+fn link(
+    points: ArrayView2<'_, f64>,
+    search: Search,
+    progress: Progress<'_>,
+) -> Result<(Graph, Vec<f32>)> {
     let others = links_among(points);
-    let neighbors = find_neighbors(points, others, Metric::Euclidean, Search::Exact, progress)?;
+    let neighbors = find_neighbors(points, others, Metric::Euclidean, search, progress)?;
     let radii = (0..points.nrows()).map(|cell| neighbors.of(cell)[others - 1].distance).collect();
     let edges = Edges::new(&neighbors)?;
     drop(neighbors);

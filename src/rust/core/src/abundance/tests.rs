@@ -5,6 +5,7 @@ use statrs::distribution::{Continuous, Normal, StudentsT};
 
 use super::*;
 use crate::Monitor;
+use crate::neighbors::Search;
 use crate::random::{Key, Purpose};
 use crate::testing::{on_threads, rownorm};
 
@@ -23,8 +24,17 @@ fn mixed_samples(n_cells: usize, n_samples: usize) -> Vec<usize> {
 }
 
 fn densities(mixtures: &Mixtures<'_>, queries: Queries<'_>) -> Array2<f64> {
+    densities_up_to(usize::MAX, mixtures, queries)
+}
+
+fn densities_up_to(
+    exact_cells: usize,
+    mixtures: &Mixtures<'_>,
+    queries: Queries<'_>,
+) -> Array2<f64> {
     let mut found = Array2::zeros((queries.count(), mixtures.spans.len()));
-    log_densities(mixtures, queries, found.view_mut(), Monitor::default().progress()).unwrap();
+    log_densities(mixtures, queries, exact_cells, found.view_mut(), Monitor::default().progress())
+        .unwrap();
     found
 }
 
@@ -118,6 +128,27 @@ fn a_subsample_is_a_mixture_of_the_cells_that_it_keeps() {
 }
 
 #[test]
+fn thinned_sums_are_close_unbiased_and_the_same_on_any_threads() {
+    let (points, samples) = (uniform(6000, 3, 1), mixed_samples(6000, 3));
+    let (cells, all) = (Cells::new(points.view(), &samples).unwrap(), Vec::from_iter(0..6000));
+    let at = uniform(1000, 3, 5);
+    // The wide components put most of a density in the thinned part.
+    for (variance, dof) in [(0.002, 3.0), (0.2, 3.0), (0.2, 5.0), (0.2, f64::INFINITY)] {
+        let variance = array![[variance]];
+        let variance = variance.view();
+        let mixtures = Mixtures::new(cells, &variance, dof, None).unwrap();
+        for queries in [Queries::Cells { cells: &all, leave_out: true }, Queries::Points(at.view())]
+        {
+            let thinned = on_threads(1, || densities_up_to(500, &mixtures, queries));
+            assert_eq!(thinned, on_threads(3, || densities_up_to(500, &mixtures, queries)));
+            let errors = thinned - densities(&mixtures, queries);
+            assert!(errors.mean().unwrap().abs() < 0.003, "{errors}");
+            assert!((1e-6..0.02).contains(&errors.std(0.0)), "{errors}");
+        }
+    }
+}
+
+#[test]
 fn a_group_is_the_mean_of_its_samples_that_have_a_density() {
     let logs = array![[1.0, 3.0, 4.0], [f64::NAN, 3.0, 4.0], [1.0, 3.0, f64::NAN]].mapv(f64::ln);
     let shifts = [0.0, 0.0, 0.5f64.ln()];
@@ -135,7 +166,7 @@ fn by_distance(points: &Array2<f64>, cell: usize) -> Vec<usize> {
 fn find(points: &Array2<f64>, samples: &[usize], reach: Reach) -> Neighborhoods {
     let (cells, all) =
         (Cells::new(points.view(), samples).unwrap(), Vec::from_iter(0..samples.len()));
-    Neighborhoods::find(cells, &all, reach, Monitor::default().progress()).unwrap()
+    Neighborhoods::find(cells, &all, reach, Search::Exact, Monitor::default().progress()).unwrap()
 }
 
 #[test]
@@ -204,7 +235,9 @@ fn results_have_the_same_bits_on_any_threads_and_for_any_queries() {
         on_threads(threads, || {
             let (monitor, variance) = (Monitor::default(), variance.view());
             let mixtures = Mixtures::new(cells, &variance, 3.0, None).unwrap();
-            let found = Neighborhoods::find(cells, at, Reach::Walk, monitor.progress()).unwrap();
+            let found =
+                Neighborhoods::find(cells, at, Reach::Walk, Search::Exact, monitor.progress())
+                    .unwrap();
             let design = Design::new(matrix.view()).unwrap();
             (
                 densities(&mixtures, Queries::Cells { cells: at, leave_out: true }),

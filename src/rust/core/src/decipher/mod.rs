@@ -9,5 +9,5 @@ mod time;
 
 pub use basis::{Decomposition, Disruption, decompose};
 pub use network::{Decipher, DecipherShape};
-pub use patterns::{Bands, pattern_bands, pattern_means};
+pub use patterns::{Bands, Path, means_of_z, pattern_bands, pattern_means};
 pub use time::decipher_time;

@@ -9,6 +9,10 @@ use crate::simd::{Arch, Lanes, Simd};
 
 const NORMALIZATION: Normalization = Normalization { momentum: 0.1, epsilon: 1e-5 };
 
+/// How much faster than the rest v's networks learn, and the last layer of z's prior. At one rate v
+/// settles on a curve while z still has only one direction, and most maps stay a horseshoe.
+const UPPER_RATES: [f32; 2] = [2.0, 6.0];
+
 #[derive(Debug, Clone)]
 pub struct DecipherShape {
     pub decoder: DecoderShape,
@@ -34,6 +38,7 @@ struct Upper {
     dim_v: usize,
     /// Added to every standard deviation.
     least_sd: f32,
+    rates: [f32; 2],
 }
 
 /// Independent normal laws, dimensions x cells.
@@ -121,6 +126,7 @@ impl Upper {
 
     /// Gives the slopes of z.
     fn learn(&mut self, batch: &Batch, z: &Matrix, pass: &Pass, update: Update) -> Matrix {
+        let [update, of_prior] = self.rates.map(|rate| update.faster(rate));
         let encoded = self.encoder.forward(batch, Some(z), pass.mode);
         let (posterior, noise) = (self.normal(&encoded.law), self.noise(pass));
         let v = posterior.draw(&noise);
@@ -131,7 +137,7 @@ impl Upper {
         let slopes = prior.raw_slopes(|at| {
             (-scores[at] / prior.sd[at], (1.0 - scores[at].powi(2)) / prior.sd[at])
         });
-        let slopes = self.prior.learn(trace.output(), &slopes, update);
+        let slopes = self.prior.learn(trace.output(), &slopes, of_prior);
         let mut of_v = self.stack.learn(&trace, slopes, update);
         of_v.combine(&v, |_, slope, v| slope + pass.prior_weight * v);
         let slopes = posterior.posterior_slopes(&of_v, &noise, pass.prior_weight);
@@ -152,13 +158,13 @@ impl Decipher {
         let (stack, n_features) =
             Stack::new(source, "prior", (dim_v, &prior_hidden), NORMALIZATION)?;
         let prior = Linear::new(source, "prior.output", (2 * dim_z, n_features))?;
-        let upper = Upper { encoder, stack, prior, dim_v, least_sd: 1e-5 };
+        let upper = Upper { encoder, stack, prior, dim_v, least_sd: 1e-5, rates: UPPER_RATES };
         Ok(Self { encoder_z, upper, decoder: Decoder::new(source, decoder, NORMALIZATION)?, beta })
     }
 
     #[cfg(test)]
-    pub(super) fn without_least_sd(mut self) -> Self {
-        self.upper.least_sd = 0.0;
+    pub(super) fn like_the_reference(mut self) -> Self {
+        (self.upper.least_sd, self.upper.rates) = (0.0, [1.0; 2]);
         self
     }
 

@@ -15,32 +15,67 @@ const DEPTH: f64 = 1e4;
 /// The genes whose draws are held at a time.
 const STRETCH_GENES: usize = 16;
 
+/// Where patterns are wanted. Both tables are dimensions x points.
+#[derive(Clone, Copy)]
+pub struct Path<'a> {
+    pub v: ArrayView2<'a, f64>,
+    /// Added to the mean of z that v gives.
+    pub shifts: Option<ArrayView2<'a, f64>>,
+}
+
 /// The quartiles over draws of z, each genes x points.
 pub struct Bands {
     pub lower: Array2<f64>,
     pub upper: Array2<f64>,
 }
 
-/// Runs `work` on the law of z at sixteen points at a time. It gives `N` shares for each gene.
-fn by_panel<const N: usize>(
+/// Runs `work` on the law of z at sixteen points at a time.
+fn by_panel<T: Send>(
     network: &Decipher,
-    points: ArrayView2<'_, f64>,
+    Path { v, shifts }: Path<'_>,
+    progress: Progress<'_>,
+    work: impl Fn(Normal) -> T + Sync,
+) -> Result<Vec<T>> {
+    let (dim_z, n_points) = (network.decoder().shape().dim_z, v.ncols());
+    Error::unless(v.nrows() == network.dim_v(), "points")?;
+    Error::unless(shifts.is_none_or(|shifts| shifts.dim() == (dim_z, n_points)), "shifts")?;
+    let of_panel = |first: usize| {
+        let len = Row::LEN.min(n_points - first);
+        let panel = |table: ArrayView2<'_, f64>| {
+            Matrix::from_fn(table.nrows(), len, |row, at| table[(row, first + at)] as f32)
+        };
+        let mut law = network.prior_of_z(panel(v));
+        if let Some(shifts) = shifts {
+            law.mean.combine(&panel(shifts), |_, mean, shift| mean + shift);
+        }
+        progress.advance(len as f64 / n_points as f64).map(|()| work(law))
+    };
+    (0..n_points).into_par_iter().step_by(Row::LEN).map(of_panel).collect()
+}
+
+/// The mean of z at each point: dimensions x points.
+pub fn means_of_z(
+    network: &Decipher,
+    path: Path<'_>,
+    progress: Progress<'_>,
+) -> Result<Array2<f64>> {
+    let panels = by_panel(network, path, progress, |law| law.mean)?;
+    let shape = (network.decoder().shape().dim_z, path.v.ncols());
+    Ok(Array2::from_shape_fn(shape, |(row, at)| panels[at / Row::LEN][(row, at % Row::LEN)].into()))
+}
+
+/// Like [`by_panel`], for `work` that gives `N` shares for each gene.
+fn patterns<const N: usize>(
+    network: &Decipher,
+    path: Path<'_>,
     genes: &[usize],
     progress: Progress<'_>,
     work: impl Fn(Normal) -> Vec<[Row; N]> + Sync,
 ) -> Result<[Array2<f64>; N]> {
-    let (n_genes, n_points) = (network.decoder().shape().n_genes, points.ncols());
-    Error::unless(points.nrows() == network.dim_v(), "points")?;
-    Error::unless(genes.iter().all(|&gene| gene < n_genes), "genes")?;
-    let of_panel = |first: usize| {
-        let len = Row::LEN.min(n_points - first);
-        let v = Matrix::from_fn(points.nrows(), len, |row, at| points[(row, first + at)] as f32);
-        progress.advance(len as f64 / n_points as f64).map(|()| work(network.prior_of_z(v)))
-    };
-    let panels: Vec<_> =
-        (0..n_points).into_par_iter().step_by(Row::LEN).map(of_panel).collect::<Result<_>>()?;
+    Error::unless(genes.iter().all(|&gene| gene < network.decoder().shape().n_genes), "genes")?;
+    let panels = by_panel(network, path, progress, work)?;
     Ok(std::array::from_fn(|part| {
-        Array2::from_shape_fn((genes.len(), n_points), |(gene, point)| {
+        Array2::from_shape_fn((genes.len(), path.v.ncols()), |(gene, point)| {
             DEPTH * f64::from(panels[point / Row::LEN][gene][part].0[point % Row::LEN])
         })
     }))
@@ -55,14 +90,14 @@ fn decode(network: &Decipher, z: &Matrix) -> (Matrix, Row) {
     (features, row)
 }
 
-/// The patterns at the mean of z: genes x points. `points` is dimensions x points.
+/// The patterns at the mean of z: genes x points.
 pub fn pattern_means(
     network: &Decipher,
-    points: ArrayView2<'_, f64>,
+    path: Path<'_>,
     genes: &[usize],
     progress: Progress<'_>,
 ) -> Result<Array2<f64>> {
-    let [means] = by_panel(network, points, genes, progress, |law| {
+    let [means] = patterns(network, path, genes, progress, |law| {
         let (features, normalizers) = decode(network, &law.mean);
         let logits = network.decoder().counts.logits.forward(&features);
         let share = |gene: usize, lane: usize| (logits[(gene, lane)] - normalizers.0[lane]).exp();
@@ -74,7 +109,7 @@ pub fn pattern_means(
 /// Every point takes the same `n_draws` standard scores, so the bands are smooth.
 pub fn pattern_bands(
     network: &Decipher,
-    points: ArrayView2<'_, f64>,
+    path: Path<'_>,
     genes: &[usize],
     (n_draws, seed): (usize, u64),
     progress: Progress<'_>,
@@ -83,7 +118,7 @@ pub fn pattern_bands(
     let draws: Vec<usize> = (0..n_draws).collect();
     let scores = normal_noise(Key::new(seed, Purpose::Patterns).at(0), network.n_draws(), &draws);
     let exchanges = sorting_network(n_draws);
-    let [lower, upper] = by_panel(network, points, genes, progress, |law| {
+    let [lower, upper] = patterns(network, path, genes, progress, |law| {
         let decode_draw = |&draw: &usize| {
             let noise =
                 Matrix::from_fn(law.sd.n_rows(), law.sd.n_columns(), |row, _| scores[(row, draw)]);
@@ -161,8 +196,14 @@ mod tests {
             ((3..40).rev().step_by(2).collect(), Monitor::default());
         for n_draws in [2, 3, 17, 64, 100] {
             let progress = monitor.progress();
-            let bands =
-                pattern_bands(&network, points.view(), &genes, (n_draws, 4), progress).unwrap();
+            let bands = pattern_bands(
+                &network,
+                Path { v: points.view(), shifts: None },
+                &genes,
+                (n_draws, 4),
+                progress,
+            )
+            .unwrap();
             let draws: Vec<usize> = (0..n_draws).collect();
             let scores = normal_noise(Key::new(4, Purpose::Patterns).at(0), 3, &draws);
             for point in [0, 18] {

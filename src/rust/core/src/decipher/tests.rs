@@ -73,7 +73,7 @@ fn set_up(fixture: &Value, live: bool) -> (Decipher, Batch, Pass) {
     let noise =
         Matrix::from_fn(5, 8, |row, cell| [&of_z[cell][..], &of_v[cell]].concat()[row] as f32);
     (
-        network.without_least_sd(),
+        network.like_the_reference(),
         batch_of(&testing::Matrix::from_fn(12, 8, |gene, cell| x[cell][gene]), None),
         Pass { noise, mode: Mode { live, dropout: None }, prior_weight: 0.1 },
     )

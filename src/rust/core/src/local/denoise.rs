@@ -3,12 +3,12 @@
 use ndarray::ArrayView2;
 
 use super::estimates::{SLAB_GENES, Slab};
-use super::mode::{Component, mixture_mode};
 use super::update::{Law, Parameters, chance, update};
 use super::{ESTIMATES, Neighborhoods};
 use crate::counts::Counts;
 use crate::graph::tour;
 use crate::output::{Denoiser, Filler, GeneSelection};
+use crate::posterior::mixture_mode::{Component, mixture_mode};
 use crate::posterior::{Quantity, Request, Summary};
 use crate::random::{Key, NegativeBinomials, Purpose};
 use crate::simd::Row;

@@ -10,7 +10,6 @@ mod denoise;
 mod embed;
 mod estimates;
 mod fit;
-mod mode;
 mod pool;
 mod shape;
 #[cfg(test)]

@@ -1,9 +1,9 @@
 use statrs::distribution::{Discrete, NegativeBinomial};
 
-use super::mode::{Component, mixture_mode};
 use super::shape::{fit_shapes, likelihoods, ln_rising_ratio};
 use super::{Embedding, Options, fit};
 use crate::Monitor;
+use crate::posterior::mixture_mode::{Component, mixture_mode};
 use crate::testing::{Matrix, assert_near, negative_binomial, on_threads, stream};
 
 #[test]

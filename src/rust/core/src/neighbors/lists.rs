@@ -120,29 +120,32 @@ fn assign(
     Ok(cells.par_chunks(TASK_QUERIES).map(task).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// Lloyd's algorithm, from the first cells of `sample`.
-fn find_centres(
-    points: &Points,
-    sample: &[usize],
-    count: usize,
-    progress: Progress<'_>,
-) -> Result<Targets> {
-    let mut means: Vec<Vec<f32>> =
-        sample[..count].iter().map(|&cell| points.get(cell).to_vec()).collect();
-    let targets =
-        |means: &[Vec<f32>]| Targets::new(means.iter().map(Vec::as_slice), points.dimensions);
+fn shuffled(points: &Points) -> Vec<usize> {
+    Key::new(0, Purpose::Insertion).permutation(points.len())
+}
+
+/// Lloyd's algorithm on a sample: the centres, laid out as the points are, and each point's list.
+pub fn partition(points: &Points, progress: Progress<'_>) -> Result<(Vec<f32>, Vec<u32>)> {
+    let (n_cells, width) = (points.len(), points.width());
+    let count = ((LISTS_PER_ROOT * (n_cells as f64).sqrt()) as usize).min(n_cells);
+    let sample = &shuffled(points)[..n_cells.min(TRAINING_CELLS * count)];
+    let mut means: Vec<f32> =
+        sample[..count].iter().flat_map(|&cell| points.get(cell)).copied().collect();
+    let lists_of = |means: &[f32], cells: &[usize]| {
+        assign(&Targets::new(means.chunks(width), points.dimensions), points, cells, progress)
+    };
     for _ in 0..ROUNDS {
         let mut sizes = vec![0.0; count];
-        for (&cell, list) in sample.iter().zip(assign(&targets(&means), points, sample, progress)?)
-        {
-            let (size, mean) = (&mut sizes[list as usize], &mut means[list as usize]);
+        for (&cell, list) in sample.iter().zip(lists_of(&means, sample)?) {
+            let (size, mean) = (&mut sizes[list as usize], &mut means[list as usize * width..]);
             *size += 1.0;
             mean.iter_mut()
                 .zip(points.get(cell))
                 .for_each(|(mean, x)| *mean += (x - *mean) / *size);
         }
     }
-    Ok(targets(&means))
+    let list_of = lists_of(&means, &Vec::from_iter(0..n_cells))?;
+    Ok((means, list_of))
 }
 
 struct Index<'a> {
@@ -185,20 +188,13 @@ fn offer_with<S: Simd>(_simd: S, best: &mut Best, scores: &[Row], cells: &[u32],
 }
 
 impl<'a> Index<'a> {
-    fn new(points: &'a Points, shuffled: &[usize], progress: Progress<'_>) -> Result<Self> {
-        let n_cells = points.len();
-        let count = ((LISTS_PER_ROOT * (n_cells as f64).sqrt()) as usize).min(n_cells);
-        let centres = find_centres(
-            points,
-            &shuffled[..n_cells.min(TRAINING_CELLS * count)],
-            count,
-            progress,
-        )?;
-        let list_of = assign(&centres, points, &(0..n_cells).collect::<Vec<_>>(), progress)?;
-        let mut members: Vec<u32> = (0..n_cells as u32).collect();
+    fn new(points: &'a Points, progress: Progress<'_>) -> Result<Self> {
+        let (centres, list_of) = partition(points, progress)?;
+        let centres = Targets::new(centres.chunks(points.width()), points.dimensions);
+        let mut members: Vec<u32> = (0..points.len() as u32).collect();
         members.par_sort_by_key(|&cell| list_of[cell as usize]);
         let start = |list: u32| members.partition_point(|&cell| list_of[cell as usize] < list);
-        let starts = (0..=count as u32).map(start).collect();
+        let starts = (0..=centres.len() as u32).map(start).collect();
         let targets =
             Targets::new(members.iter().map(|&cell| points.get(cell as usize)), points.dimensions);
         Ok(Self { points, centres, list_of, members, starts, targets })
@@ -288,10 +284,9 @@ pub fn search<T: Send>(
     keep: impl Fn(&[Neighbor], &mut [T]) + Sync,
     progress: Progress<'_>,
 ) -> Result<()> {
-    let shuffled = Key::new(0, Purpose::Insertion).permutation(points.len());
-    let index = Index::new(points, &shuffled, progress.uncounted())?;
+    let index = Index::new(points, progress.uncounted())?;
     let probes = index.probes_needed(
-        &shuffled[..points.len().min(SAMPLE)],
+        shuffled(points).rchunks(SAMPLE).next().unwrap_or_default(),
         per_cell,
         progress.part(0.05),
     )?;

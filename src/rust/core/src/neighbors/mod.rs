@@ -102,12 +102,13 @@ pub fn find_neighbors<T: Copy + Into<f64>>(
     Ok(Neighbors { per_cell, all })
 }
 
-/// The exact Euclidean search for some `cells`, keeping of each list only the `width` values that
+/// The Euclidean search for some `cells`, keeping of each list only the `width` values that
 /// `summarize` writes.
 pub fn summarize_neighbors<T: Clone + Default + Send>(
     embedding: ArrayView2<'_, f64>,
     cells: &[usize],
     per_cell: usize,
+    search: Search,
     width: usize,
     summarize: impl Fn(&[Neighbor], &mut [T]) + Sync,
     progress: Progress<'_>,
@@ -117,7 +118,33 @@ pub fn summarize_neighbors<T: Clone + Default + Send>(
     Error::unless(width > 0 && !cells.is_empty() && cells.iter().all(is_cell), "cells")?;
     let points = Points::new(embedding, Metric::Euclidean);
     let mut rows = vec![T::default(); cells.len() * width];
-    search_exactly(&points, cells, per_cell, &mut rows, summarize, progress).map(|()| rows)
+    points.search(search, cells, per_cell, &mut rows, summarize, progress).map(|()| rows)
+}
+
+/// Cuts the rows of an embedding into compact regions of some hundred each.
+pub struct Regions {
+    pub region_of: Vec<u32>,
+    centres: Points,
+}
+
+impl Regions {
+    pub fn new(embedding: ArrayView2<'_, f64>, progress: Progress<'_>) -> Result<Self> {
+        let points = Points::new(embedding, Metric::Euclidean);
+        let (values, region_of) = lists::partition(&points, progress)?;
+        Ok(Self { region_of, centres: Points { values, ..points } })
+    }
+
+    pub fn count(&self) -> usize {
+        self.centres.len()
+    }
+
+    /// All regions, by the distance of their centres from this one's.
+    pub fn around(&self, region: usize) -> Vec<usize> {
+        let mut all: Vec<usize> = (0..self.count()).collect();
+        let gap = |other| distance(self.centres.get(region), self.centres.get(other), false);
+        all.sort_by_cached_key(|&other| (other != region, gap(other).to_bits()));
+        all
+    }
 }
 
 /// Both routes find the same lists.

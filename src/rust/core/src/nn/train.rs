@@ -15,6 +15,9 @@ const AVERAGE_MEMORY: f32 = 0.8;
 const LEAST_GAIN: f64 = 1e-4;
 /// Epochs of a few cells are too short to judge by at first.
 const LEAST_STEPS: usize = 400;
+/// A quicker warm-up switches off dimensions of z before they have found a use.
+const WARM_UP_EPOCHS: usize = 25;
+const MOST_WARM_UP_STEPS: usize = 2000;
 
 /// What the user chooses.
 #[derive(Debug, Clone, Copy)]
@@ -37,7 +40,7 @@ pub struct Schedule {
     pub live_epochs: usize,
     pub dropout: f32,
     pub prior_weight: f32,
-    /// The prior's weight rises from zero over the first 400 steps, or the first quarter of a short run.
+    /// The prior's weight rises from zero over the first epochs, and at most a quarter of the run.
     pub warms_up: bool,
 }
 
@@ -200,12 +203,14 @@ pub fn train(
     let (schedule, key) = (network.schedule(&training), Key::new(training.seed, Purpose::Network));
     let watch = Watch::new(cells, split, key.at(2))?;
     let batch_cells = training.batch_cells.min(split.training.len());
-    let most_steps = training.most_epochs * (split.training.len() / batch_cells);
+    let epoch_steps = split.training.len() / batch_cells;
+    let warm_up = (WARM_UP_EPOCHS * epoch_steps).clamp(LEAST_STEPS, MOST_WARM_UP_STEPS);
+    let warm_up = warm_up.min(training.most_epochs * epoch_steps / 4);
     let mut trainer = Trainer {
         cells,
         schedule,
         batch_cells,
-        warm_up_steps: if schedule.warms_up { (most_steps / 4).clamp(1, LEAST_STEPS) } else { 1 },
+        warm_up_steps: if schedule.warms_up { warm_up.max(1) } else { 1 },
         key: key.at(3),
         steps: 0,
         batches: Default::default(),
@@ -231,7 +236,8 @@ pub fn train(
             history.kept = epoch;
             best.clone_from(&average);
         }
-        let must_go_on = split.validation.is_empty() || trainer.steps < LEAST_STEPS;
+        let is_early = trainer.steps < LEAST_STEPS.max(trainer.warm_up_steps);
+        let must_go_on = split.validation.is_empty() || is_early;
         if must_go_on || loss < history.losses[last_gain] * (1.0 - LEAST_GAIN) {
             last_gain = epoch;
         } else if epoch - last_gain >= training.patience {

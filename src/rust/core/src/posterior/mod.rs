@@ -13,6 +13,7 @@ mod likelihood;
 #[cfg(test)]
 mod testing;
 
+pub(crate) use denoise::mixture_mode;
 pub use denoise::{Posterior, Quantity, Reading, Request, Setting, Summary};
 pub use fit::{
     Capture, CapturePrior, Fit, FitOptions, GenePriors, Normal, Start, assign, estimate_capture,

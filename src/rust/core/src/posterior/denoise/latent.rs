@@ -192,7 +192,7 @@ static GRID: LazyLock<([f64; NODES], [f64; NODES])> = LazyLock::new(|| {
     (steps.map(f64::sinh), steps.map(|at| at.cosh() * step))
 });
 
-/// Negative binomials of one shape. As in [`super::gated_mode`], their mixture rises from k to k + 1
+/// Negative binomials of one shape. As in [`super::mixture_mode`], their mixture rises from k to k + 1
 /// just when k + 1 <= (shape - 1) o(k), and o(k) grows with k, so a jump there never passes a peak.
 #[derive(Default)]
 struct Mixture {

@@ -6,8 +6,8 @@
 //! Means and variances are averaged over a cell's components and over draws of the parameters, by the
 //! law of total variance. Nothing is held for each draw but the parameters themselves.
 
-mod gated_mode;
 mod latent;
+pub(crate) mod mixture_mode;
 mod summaries;
 #[cfg(test)]
 mod tests;

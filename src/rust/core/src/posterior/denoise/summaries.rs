@@ -1,7 +1,7 @@
 //! Turns one cell's observed counts into means, variances, modes or draws, in place.
 
-use super::gated_mode::gated_mode;
 use super::latent::Entry;
+use super::mixture_mode::{Component, mixture_mode};
 use super::{Summary, Target};
 use crate::posterior::likelihood::tails::rising;
 use crate::posterior::{Genes, LIGHTEST_TAIL};
@@ -334,7 +334,8 @@ fn modes_with<S: Simd>(_simd: S, values: &mut [f64], laws: &Laws<Vec<f64>>) {
     for (i, value) in values.iter_mut().enumerate() {
         let (shape, odds) = (laws.shape[i], laws.odds[i]);
         *value += if laws.dropout[i] > 0.0 && shape > 1.0 {
-            gated_mode(shape, odds, laws.prior_odds[i], laws.dropout[i])
+            let dropped = Component { weight: laws.dropout[i], shape, odds: laws.prior_odds[i] };
+            mixture_mode(Component { weight: 1.0 - dropped.weight, shape, odds }, dropped)
         } else {
             ((shape - 1.0).max(0.0) * odds).floor()
         };
