@@ -9,7 +9,7 @@
 #' @param value What is shown: `"effect"`, `"logRatio"` or `"t"` for each cell; or, with `by`, `"share"` for each
 #'   sample's share in each group, where one outlying sample stands out.
 #' @param fdr Cells that are not called at this false discovery rate are grey. With 1, or without a test, none is.
-#' @return A ggplot.
+#' @return A ggplot. Above 30,000 cells it is thinned, but keeps a called cell wherever it has any.
 #' @examples
 #' state <- sample(3, 1200, replace = TRUE)
 #' sample <- rep(1:6, 200)
@@ -31,13 +31,12 @@ plotDiffAbundance <- function(x, dimred = NULL, by = NULL, value = "effect", fdr
   by <- if (!is.null(by)) .perCellLabels(by, input, "by")
   isMasked <- value != "share" && fdr < 1 && !all(is.na(input$values$fdr))
   plot <- if (value == "share") .plotShares(input, by) else .plotCells(input, dimred, by, value, if (isMasked) fdr)
-  notes <- c(if (isMasked) paste("Grey: not called at an FDR of", fdr), if (input$isSubset) "Subset after the test")
-  plot +
-    ggplot2::ggtitle(
-      paste("Abundance of", .describeContrast(input$record$contrast)),
-      if (length(notes) > 0L) paste(notes, collapse = ". ")
-    ) +
-    ggplot2::theme_bw()
+  plot + ggplot2::ggtitle(paste("Abundance of", .describeContrast(input$record$contrast))) + .plotTheme()
+}
+
+.abundanceChange <- function(input) {
+  # The rows of a data frame are recorded by number if they have no names.
+  if (input$isSubset) .describeCellChange(list(cells = input$cells), input, sum(input$record$samples$cells))
 }
 
 .plotCells <- function(input, dimred, by, value, fdr) {
@@ -51,34 +50,32 @@ plotDiffAbundance <- function(x, dimred = NULL, by = NULL, value = "effect", fdr
   }
   cells$shown <- if (is.null(fdr)) cells$value else ifelse(input$values$fdr < fdr, cells$value, NA_real_)
   label <- c(effect = "effect (ln fold change)", logRatio = "log density ratio", t = "moderated t")[[value]]
+  isTested <- !is.na(cells$value)
+  limits <- range(cells$value[isTested])
   if (is.null(by)) {
     dimred <- dimred %||% .embeddingToShow(input)
-    points <- .readEmbedding(dimred, input)
-    if (ncol(points) < 2L) {
-      .stop("`dimred` has one dimension, and a plot needs two. Give another, or plot by group with `by`.")
-    }
+    points <- .mapPoints(dimred, input)
     cells[c("x", "y")] <- list(points[, 1L], points[, 2L])
-    axes <- paste(if (.isString(dimred)) dimred else "dimension", 1:2)
-    layers <- list(ggplot2::geom_point(size = 0.7), ggplot2::labs(x = axes[1L], y = axes[2L]))
+    frame <- .mapAxes(dimred)
+    position <- "identity"
   } else {
     cells[c("x", "y")] <- list(cells$value, by)
-    layers <- list(
-      ggplot2::geom_vline(xintercept = 0, colour = "grey40"),
-      ggplot2::geom_point(size = 0.7, position = ggplot2::position_jitter(width = 0, height = 0.3, seed = 1L)),
-      ggplot2::labs(x = label, y = NULL)
-    )
+    frame <- list(ggplot2::geom_vline(xintercept = 0, colour = "grey40"), ggplot2::labs(x = label, y = NULL))
+    position <- ggplot2::position_jitter(width = 0, height = 0.3, seed = 1L)
   }
+  cells <- cells[isTested, ]
+  cells <- cells[.thinCells(nrow(cells), .mapStrata(cbind(cells$x, cells$y), is.na(cells$shown))), ]
   # The strongest calls are drawn last, on top.
   cells <- cells[order(abs(cells$shown), na.last = FALSE), ]
-  ggplot2::ggplot(cells[!is.na(cells$value), ], ggplot2::aes(.data$x, .data$y, colour = .data$shown)) +
-    layers +
-    ggplot2::scale_colour_gradient2(
-      name = label,
-      low = "#2166ac",
-      mid = "#f7f0d8",
-      high = "#b2182b",
-      na.value = "grey80",
-      limits = c(-1, 1) * max(abs(cells$value), na.rm = TRUE)
+  ggplot2::ggplot(cells, ggplot2::aes(.data$x, .data$y)) +
+    frame +
+    .cellPoints(nrow(cells), cells$shown, ggplot2::aes(colour = .data$shown), position = position) +
+    .signedScale(limits) +
+    ggplot2::labs(colour = sub(" (", "\n(", label, fixed = TRUE)) +
+    .caption(
+      if (!is.null(fdr)) paste0("Grey: not called at an FDR of ", fdr, "."),
+      .abundanceChange(input),
+      .thinningNote(nrow(cells), sum(isTested))
     )
 }
 
@@ -106,6 +103,8 @@ plotDiffAbundance <- function(x, dimred = NULL, by = NULL, value = "effect", fdr
   ggplot2::ggplot(shares, ggplot2::aes(.data$share, .data$group, colour = .data$condition)) +
     ggplot2::geom_point(size = 2, alpha = 0.8, position = if (isGrouped) ggplot2::position_dodge(0.5) else "identity") +
     ggplot2::scale_x_sqrt() +
+    .colourScale(shares$condition) +
+    .caption("Each point is a sample.", .abundanceChange(input)) +
     ggplot2::labs(
       x = "share of each sample (square-root scale)",
       y = NULL,

@@ -76,11 +76,11 @@ coef.limpidPCs <- function(object, ...) object$pcs[which.min(object$loss)]
 plot.limpidPCs <- function(x, ...) {
   ggplot2::ggplot(as.data.frame(x), ggplot2::aes(.data$pcs, .data$loss)) +
     ggplot2::geom_vline(xintercept = coef(x), colour = "grey60") +
-    ggplot2::geom_point() +
+    ggplot2::geom_point(colour = .palette[["blue"]]) +
     ggplot2::labs(
       x = "PCs",
       y = "mean squared error on held-out molecules",
-      title = paste("Best:", .counted(coef(x), "PC"))
+      title = paste("Molecular cross-validation: best at", .counted(coef(x), "PC"))
     ) +
-    ggplot2::theme_bw()
+    .plotTheme()
 }

@@ -3,7 +3,8 @@
 #' @inheritParams rotateDecipher
 #' @param trajectory The names of the trajectories to draw; by default all that lie in this map, if there are any.
 #' @param colorBy Per cell: a number or a label. By default a single trajectory's time.
-#' @return A ggplot of the first two axes of `v`. Each trajectory is an arrow through its labelled clusters.
+#' @return A ggplot of the first two axes of `v`. Each trajectory is an arrow through its labelled clusters. Above
+#'   30,000 cells the map is thinned, but keeps a cell wherever it has any.
 #' @examples
 #' sce <- runDecipher(mockCells(nCells = 400, nGenes = 200), epochs = 30)
 #' plotTrajectory(runTrajectory(sce, "cellType", path = c("stem", "fateA")))
@@ -22,35 +23,12 @@ plotTrajectory <- function(x, trajectory = NULL, colorBy = NULL, from = NULL) {
   if (is.null(colorBy) && length(shown) == 1L && .timeColumn(names(shown)) %in% names(space$input$cellColumns)) {
     colorBy <- .timeColumn(names(shown))
   }
-  cells <- data.frame(v1 = space$v[, 1L], v2 = space$v[, 2L])
-  cells$colour <- if (!is.null(colorBy)) .perCell(colorBy, space$input, "colorBy")
-  size <- min(1.5, 60 / sqrt(nrow(cells)))
-  ggplot2::ggplot(cells, ggplot2::aes(.data$v1, .data$v2)) +
+  .cellMap(space$v, colorBy, space$input, .describeCellChange(space$record, space$input)) +
     list(
-      if (is.null(colorBy)) {
-        ggplot2::geom_point(colour = "grey70", size = size, shape = 16)
-      } else {
-        ggplot2::geom_point(ggplot2::aes(colour = .data$colour), size = size, shape = 16)
-      },
-      if (is.numeric(cells$colour)) {
-        ggplot2::scale_colour_viridis_c(na.value = "grey85")
-      } else {
-        ggplot2::guides(colour = ggplot2::guide_legend(override.aes = list(size = 3)))
-      },
       if (length(shown) > 0L) .pathLayers(shown, space$fit$rotation$matrix),
-      ggplot2::coord_equal(),
-      ggplot2::labs(x = "Decipher 1", y = "Decipher 2", colour = if (.isString(colorBy)) colorBy),
-      .subsetNote(space$record, space$input),
-      ggplot2::theme_bw()
+      .mapAxes("Decipher"),
+      ggplot2::ggtitle("Decipher: the map")
     )
-}
-
-.subsetNote <- function(record, input) {
-  if (record$nCells != input$dim[2L]) {
-    ggplot2::labs(
-      caption = paste0("Embedded with ", .counted(record$nCells, "cell"), "; ", .number(input$dim[2L]), " are shown.")
-    )
-  }
 }
 
 .pathLayers <- function(trajectories, turn) {
@@ -58,7 +36,7 @@ plotTrajectory <- function(x, trajectory = NULL, colorBy = NULL, from = NULL) {
     rbind,
     unname(Map(trajectories, names(trajectories), f = function(one, name) {
       places <- .turn(one$centroids, turn)
-      data.frame(trajectory = name, cluster = one$path, v1 = places[, 1L], v2 = places[, 2L])
+      data.frame(trajectory = name, cluster = one$path, x = places[, 1L], y = places[, 2L])
     }))
   )
   stops$trajectory <- factor(stops$trajectory, unique(stops$trajectory))
@@ -69,7 +47,14 @@ plotTrajectory <- function(x, trajectory = NULL, colorBy = NULL, from = NULL) {
       arrow = ggplot2::arrow(length = ggplot2::unit(3, "mm"), type = "closed")
     ),
     ggplot2::geom_point(data = stops),
-    ggplot2::geom_text(ggplot2::aes(label = .data$cluster), stops, size = 3, vjust = -1, check_overlap = TRUE)
+    ggplot2::geom_label(
+      ggplot2::aes(label = .data$cluster),
+      stops[!duplicated(stops$cluster), ],
+      size = 3,
+      vjust = -0.4,
+      alpha = 0.8,
+      label.padding = ggplot2::unit(0.6, "mm")
+    )
   )
 }
 
@@ -86,9 +71,11 @@ plotGenePatterns <- function(x, genes, trajectory = NULL, ...) {
     list(
       ggplot2::geom_ribbon(ggplot2::aes(ymin = .data$q25, ymax = .data$q75, fill = .data$trajectory), alpha = 0.25),
       ggplot2::geom_line(ggplot2::aes(y = .data$mean, colour = .data$trajectory)),
+      .colourScale(patterns$trajectory, c("colour", "fill")),
       ggplot2::facet_wrap("gene", scales = "free_y"),
       ggplot2::expand_limits(y = 0),
-      ggplot2::labs(x = "Decipher time", y = "counts per 10,000", caption = "Bands: quartiles of cells near the path"),
-      ggplot2::theme_bw()
+      ggplot2::labs(x = "Decipher time", y = "counts per 10,000", title = "Decipher: genes along the path"),
+      .caption("Bands: quartiles of cells near the path."),
+      .plotTheme()
     )
 }

@@ -98,14 +98,14 @@ plot.limpidDewakss <- function(x, ...) {
       if (length(varying(across)) > 0L) ggplot2::geom_line(),
       ggplot2::geom_point(ggplot2::aes(shape = .data$scored)),
       ggplot2::geom_point(data = scores[scores$best, ], shape = 0, size = 5, colour = "black"),
-      ggplot2::scale_x_log10(),
+      .logAxis("x"),
       ggplot2::scale_shape_manual(values = c("all cells" = 16, "a sample" = 1)),
       ggplot2::scale_colour_viridis_d(end = 0.9, guide = if (length(colour) > 0L) "legend" else "none"),
       if (length(facets) > 0L) {
         ggplot2::facet_wrap(facets, labeller = "label_both", scales = if ("block" %in% facets) "free_y" else "fixed")
       },
       ggplot2::labs(
-        x = c(axes, steps = "steps")[[across]],
+        x = paste0(c(axes, steps = "steps")[[across]], ", log scale"),
         y = "mean squared error",
         colour = unname(axes[colour]),
         shape = "scored on"
@@ -114,6 +114,6 @@ plot.limpidDewakss <- function(x, ...) {
         "DEWAKSS: the objective",
         paste0("The best setting is boxed (steps: ", toString(coef(x)$steps), ")")
       ),
-      ggplot2::theme_bw()
+      .plotTheme()
     )
 }

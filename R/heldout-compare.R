@@ -141,7 +141,11 @@ plot.limpidComparison <- function(x, ...) {
   }
   table <- as.data.frame(x)[order(x$gain, na.last = FALSE), ]
   table$method <- factor(table$method, unique(table$method))
-  kinds <- c("better than gene means" = "#0072B2", "no better" = "grey55", "not held out" = "#E69F00")
+  kinds <- c(
+    "better than gene means" = .palette[["blue"]],
+    "no better" = "grey55",
+    "not held out" = .palette[["orange"]]
+  )
   table$kind <- factor(names(kinds)[ifelse(table$heldOut, 2L - (table$gain > 2 * table$se), 3L)], names(kinds))
   # The raw counts lose by so much that they would flatten the rest.
   lowest <- -max(abs(table$gain[table$method != "none"]), 1, na.rm = TRUE) / 2
@@ -165,7 +169,7 @@ plot.limpidComparison <- function(x, ...) {
       ggplot2::scale_x_continuous(expand = ggplot2::expansion(c(0.02, 0.2))),
       ggplot2::labs(x = "gain over gene means (millinats per held-out molecule, with 2 standard errors)", y = NULL),
       ggplot2::labs(fill = NULL, title = .verdict(table)$title, subtitle = .verdict(table)$detail),
-      ggplot2::theme_bw(),
+      .plotTheme(),
       ggplot2::theme(legend.position = "bottom")
     )
 }

@@ -73,11 +73,16 @@ plot.limpidLocal <- function(x, ...) {
   ggplot2::ggplot(lines, ggplot2::aes(.data$meanCount, .data$weight, colour = .data$source)) +
     list(
       if (nrow(means) > 1L) ggplot2::geom_line(),
-      ggplot2::geom_point(),
-      ggplot2::scale_x_log10(),
-      ggplot2::scale_colour_viridis_d(end = 0.9),
-      ggplot2::labs(x = "mean count of the gene", y = "mean weight in the prior", colour = NULL),
+      ggplot2::geom_point(ggplot2::aes(shape = .data$source)),
+      .logAxis("x"),
+      .colourScale(lines$source),
+      ggplot2::labs(
+        x = "mean count of the gene, log scale",
+        y = "mean weight in the prior",
+        colour = "source",
+        shape = "source"
+      ),
       ggplot2::ggtitle("Local posterior: what the prior rests on"),
-      ggplot2::theme_bw()
+      .plotTheme()
     )
 }

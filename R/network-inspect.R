@@ -94,12 +94,12 @@ plot.limpidNetwork <- function(x, ...) {
   history <- data.frame(epoch = seq_along(losses), loss = losses)
   ggplot2::ggplot(history, ggplot2::aes(.data$epoch, .data$loss)) +
     list(
-      if (length(losses) > 1L) ggplot2::geom_line(),
+      if (length(losses) > 1L) ggplot2::geom_line(colour = .palette[["blue"]]),
       ggplot2::geom_point(data = history[x$training$keptEpoch, ], size = 3),
       # The first epochs would flatten the rest.
       ggplot2::coord_cartesian(ylim = range(utils::tail(losses, ceiling(0.9 * length(losses))), min(losses))),
       ggplot2::labs(y = paste("minus the ELBO of a", .watchedCells(x), "cell (nats)")),
       ggplot2::ggtitle(paste0(.networkTitle(x), ": the loss"), "The point marks the weights that were kept"),
-      ggplot2::theme_bw()
+      .plotTheme()
     )
 }

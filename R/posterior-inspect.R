@@ -172,10 +172,8 @@ plot.limpidPosterior <- function(
   if (!is.null(genes)) {
     .stop("`genes` chooses the genes of a predictive check, which needs counts. Use `plot(fit, counts, genes)`.")
   }
-  panels <- c(
-    "Genes: shape r against mean molecules",
-    paste("Cells: capture against", if (is.null(x$data)) "position" else "depth")
-  )
+  ofCells <- if (is.null(x$data)) "position" else "depth"
+  panels <- c("Genes: shape r against mean molecules", paste("Cells: capture against", ofCells))
   genes <- Map(x$blocks, .groupNames(x) %||% "", f = function(genes, group) {
     data.frame(panel = panels[1L], x = unname(genes$shape * genes$odds), y = unname(genes$shape), group = group)
   })
@@ -185,15 +183,22 @@ plot.limpidPosterior <- function(
     y = unname(x$capture),
     group = (.groupNames(x) %||% "")[.likeliestGroup(x)]
   )
-  points <- do.call(rbind, c(unname(genes), list(cells)))
+  drawn <- .thinCells(nrow(cells), cells$group)
+  points <- do.call(rbind, c(unname(genes), list(cells[drawn, ])))
   points$panel <- factor(points$panel, panels)
-  colour <- if (!is.null(.groupNames(x))) ggplot2::aes(colour = .data$group)
+  points$colour <- if (!is.null(.groupNames(x))) factor(points$group, .groupNames(x))
   ggplot2::ggplot(points[points$x > 0, ], ggplot2::aes(.data$x, .data$y)) +
-    ggplot2::geom_point(colour, size = 0.5, alpha = 0.4) +
-    ggplot2::scale_x_log10() +
-    ggplot2::scale_y_log10() +
-    ggplot2::scale_colour_viridis_d(end = 0.9) +
+    .cellPoints(nrow(points), points$colour) +
+    .logAxis("x") +
+    .logAxis("y") +
+    .colourScale(points$colour) +
     ggplot2::facet_wrap("panel", scales = "free") +
-    ggplot2::labs(x = NULL, y = NULL, title = paste("Posterior denoiser:", x$settings$model)) +
-    ggplot2::theme_bw()
+    ggplot2::labs(
+      x = paste0("mean molecules of a gene; ", ofCells, " of a cell (log scales)"),
+      y = "shape r; capture (log scales)",
+      colour = "group",
+      title = paste("Posterior denoiser:", x$settings$model)
+    ) +
+    .caption(.thinningNote(length(drawn), nrow(cells))) +
+    .plotTheme()
 }

@@ -101,19 +101,19 @@ simulate.limpidPosterior <- function(
   tops <- c(edges[-1L] - 1, Inf)
   labels <- ifelse(tops == edges, .number(edges), paste0(.number(edges), "-", .number(tops)))
   ggplot2::ggplot(table[table$bin <= pmax(lastBin, 2L), ], ggplot2::aes(.data$bin)) +
-    ggplot2::geom_ribbon(ggplot2::aes(ymin = .data$lower, ymax = .data$upper), fill = "#9ecae1") +
-    ggplot2::geom_line(ggplot2::aes(y = .data$median), colour = "#3182bd") +
+    ggplot2::geom_ribbon(ggplot2::aes(ymin = .data$lower, ymax = .data$upper), fill = .palette[["sky"]], alpha = 0.5) +
+    ggplot2::geom_line(ggplot2::aes(y = .data$median), colour = .palette[["blue"]]) +
     ggplot2::geom_point(ggplot2::aes(y = .data$observed), size = 1) +
     ggplot2::scale_x_continuous(breaks = seq_along(edges), labels = labels, minor_breaks = NULL) +
     ggplot2::scale_y_sqrt() +
     ggplot2::facet_wrap("gene", scales = "free") +
     ggplot2::labs(
-      x = "Count",
-      y = "Cells",
+      x = "count",
+      y = "cells, square-root scale",
       title = "Predictive check",
       subtitle = paste0("Points: observed. Line and band: median and 95% of ", .counted(nsim, "simulation"), ".")
     ) +
-    ggplot2::theme_bw() +
+    .plotTheme() +
     ggplot2::theme(axis.text.x = ggplot2::element_text(angle = 45, hjust = 1))
 }
 

@@ -114,8 +114,10 @@ plot.limpidSpectrum <- function(x, ...) {
   ggplot2::ggplot(table, ggplot2::aes(.data$component, .data$cumulative, colour = .data$block)) +
     ggplot2::geom_hline(yintercept = c(0.9, 0.99), colour = "grey60", linetype = "dashed") +
     ggplot2::geom_step() +
-    ggplot2::scale_x_log10() +
-    ggplot2::scale_colour_viridis_d(end = 0.8, guide = if (length(spectra) > 1L) "legend" else "none") +
-    ggplot2::labs(x = "components", y = "share of the variance", colour = NULL) +
-    ggplot2::theme_bw()
+    .logAxis("x") +
+    .colourScale(table$block) +
+    ggplot2::guides(colour = if (length(spectra) > 1L) "legend" else "none") +
+    ggplot2::labs(x = "components, log scale", y = "cumulative share of the variance", colour = NULL) +
+    ggplot2::ggtitle("The variance spectrum", "Dashed: 90% and 99%") +
+    .plotTheme()
 }

@@ -29,7 +29,7 @@ sample's share in each group, where one outlying sample stands out.}
 \item{from}{The \code{name} of the result, if \code{x} holds several.}
 }
 \value{
-A ggplot.
+A ggplot. Above 30,000 cells it is thinned, but keeps a called cell wherever it has any.
 }
 \description{
 Shows the result of \code{\link[=runAbundance]{runAbundance()}} on an embedding or, with \code{by}, for each cluster or cell type.

@@ -16,7 +16,8 @@ plotTrajectory(x, trajectory = NULL, colorBy = NULL, from = NULL)
 \item{from}{The \code{name} that was given to \code{\link[=runDecipher]{runDecipher()}}, if there are several.}
 }
 \value{
-A ggplot of the first two axes of \code{v}. Each trajectory is an arrow through its labelled clusters.
+A ggplot of the first two axes of \code{v}. Each trajectory is an arrow through its labelled clusters. Above
+30,000 cells the map is thinned, but keeps a cell wherever it has any.
 }
 \description{
 Plot Decipher's map with its trajectories

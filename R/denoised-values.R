@@ -1,0 +1,119 @@
+# A stored result of denoise(), read back beside the counts that it came from.
+
+# list(name, record, fit, before, after, sourceRows, sourceCells, units, isOneScale). `before` and `after` are as
+# .readMatrix() gives them, and `sourceRows` and `sourceCells` say where the genes and cells of `after` are in `before`.
+.readBeforeAndAfter <- function(x, from) {
+  .readCells(x)
+  records <- .storedResults(x)
+  if (length(records) == 0L) {
+    .stop("`x` holds no result of denoise(). Call that first.")
+  }
+  name <- .chooseStored(from, unique(names(records)), "result", "from")
+  record <- records[[name]]
+  .checkFormat(record$formatVersion, "result")
+  lost <- setdiff(c(name, record$source), .adapterFor(x)$namesInUse(x))
+  if (length(lost) > 0L) {
+    .stop("`x` no longer holds the assay ", .listSome(lost), ". Call denoise() again.")
+  }
+  session <- .session(verbose = FALSE)
+  after <- .readValues(x, name, NULL, NULL, session)
+  before <- .readMatrix(x, record$source, record[["layer"]], session)
+  before$dim <- dim(before$counts)
+  locate <- function(field, margin) {
+    if (identical(after[[field]], before[[field]]) && after$dim[margin] == before$dim[margin]) {
+      seq_len(after$dim[margin])
+    } else {
+      match(after[[field]] %||% rep(NA, after$dim[margin]), before[[field]])
+    }
+  }
+  pair <- list(name = name, record = record, before = before, after = after, session = session)
+  pair[c("sourceRows", "sourceCells")] <- list(locate("genes", 1L), locate("cells", 2L))
+  if (all(is.na(pair$sourceRows)) || anyNA(pair$sourceCells)) {
+    .stop("The genes or cells of ", .quote(name), " cannot be found by name in the counts. Call denoise() again.")
+  }
+  c(pair, .fitBehind(x, record, before), .describeUnits(record))
+}
+
+# list(fit, fittedCells): the fit, and where the cells of `input` are in it, if it was made from the result's cells.
+.fitBehind <- function(x, record, input) {
+  fits <- .adapterFor(x)$getState(x, .fitsKey)
+  fit <- if (sum(names(fits) == record$fit) == 1L) fits[[record$fit]]
+  isOwn <- identical(fit$data$cells, record[["cells"]]) &&
+    identical(fit$data$dim[2L], record$nCells) &&
+    identical(fit$method, record$method)
+  cells <- if (identical(input$cells, record[["cells"]]) && input$dim[2L] == record$nCells) {
+    seq_len(record$nCells)
+  } else if (!anyDuplicated(record[["cells"]])) {
+    match(input$cells, record[["cells"]])
+  }
+  if (isOwn && length(cells) > 0L && !anyNA(cells)) list(fit = fit, fittedCells = cells)
+}
+
+.describeUnits <- function(record) {
+  isVariance <- "variance" %in% record$summary
+  if (isVariance || record$scale == "molecules") {
+    after <- paste0(if (isVariance) "variance of ", record$scale)
+    return(list(units = paste0("counts (observed) or ", after, " (denoised)"), isOneScale = FALSE))
+  }
+  units <- switch(
+    record$scale,
+    log = paste0(if (record$logBase == 2) "log2" else "ln", "(1 + normalised count)"),
+    input = "values as they were smoothed",
+    "counts"
+  )
+  list(units = units, isOneScale = TRUE)
+}
+
+# A row for each of the result's `rows`, each of its `cells`, and each `state`.
+.beforeAndAfter <- function(pair, rows, cells) {
+  if (anyNA(pair$sourceRows[rows])) {
+    lost <- rows[is.na(pair$sourceRows[rows])]
+    .stop("The counts of `x` no longer hold ", .listAt(lost, pair$after$genes), ". Choose other genes.")
+  }
+  observed <- .observedValues(pair, pair$sourceRows[rows], pair$sourceCells[cells])
+  denoised <- DelayedArray::as.matrix(pair$after$counts[rows, cells, drop = FALSE])
+  genes <- make.unique(pair$after$genes[rows] %||% paste("Gene", rows))
+  data.frame(
+    cell = cells,
+    gene = rep(factor(genes, genes), each = length(cells)),
+    state = gl(2L, length(denoised), labels = c("observed", "denoised")),
+    value = c(t(observed), t(denoised))
+  )
+}
+
+# Genes x cells of the input, on the scale of the result where they can be.
+.observedValues <- function(pair, rows, cells) {
+  counts <- .asSparse(pair$before$counts[rows, cells, drop = FALSE])
+  if (pair$record$scale == "log") {
+    return(log1p(sweep(as.matrix(counts), 2L, .sizeFactorsBehind(pair)[cells], "/")) / log(pair$record$logBase))
+  }
+  if (pair$record$scale == "input" && !identical(pair[["fit"]]$settings$transform, "none")) {
+    factors <- if (is.null(pair[["fit"]])) .depthFactors(.depthNow(pair)) else pair$fit$factors[pair$fittedCells]
+    counts <- .rewrite(counts, "freemanTukey", pair$session, factors = factors[cells])
+  }
+  as.matrix(counts)
+}
+
+# The fit remembers the depths, so a subset of genes or cells stays on the scale of its result.
+.sizeFactorsBehind <- function(pair) {
+  logScale <- .adapterFor(pair$before$container)$logScale
+  if (!is.null(pair$before$sizeFactors)) {
+    logScale(pair$before)$sizeFactors
+  } else if (!is.null(pair[["fit"]])) {
+    logScale(pair$fit$data)$sizeFactors[pair$fittedCells]
+  } else {
+    logScale(list(givenDepth = .depthNow(pair)))$sizeFactors
+  }
+}
+
+.depthNow <- function(pair) {
+  pair$before$cellTotals <- .survey(.asCounts(pair$before$counts, pair$session), pair$session)$cellTotals
+  .depthOf(pair$before)
+}
+
+# Judged on a few cells, since a lazy result computes each value that is read.
+.mostVaryingGenes <- function(pair) {
+  rows <- which(!is.na(pair$sourceRows))
+  values <- DelayedArray::as.matrix(pair$after$counts[rows, .thinCells(pair$after$dim[2L], most = 200L), drop = FALSE])
+  rows[utils::head(order(-rowSums((values - rowMeans(values))^2)), 3L)]
+}
