@@ -3,8 +3,8 @@
 #' Shows the result of [runAbundance()] on an embedding or, with `by`, for each cluster or cell type.
 #'
 #' @inheritParams summarizeAbundance
-#' @param dimred The embedding whose first two dimensions are drawn: its name, or a matrix with cells in rows. By
-#'   default a UMAP or t-SNE that `x` holds, or else the embedding that was tested.
+#' @param dimred The embedding to draw: its name, or a matrix with cells in rows. By default a UMAP or t-SNE that `x`
+#'   holds, or else the embedding that was tested. Of more than two dimensions, the two that vary most are drawn.
 #' @param by Per cell: its cluster or type. Each gets a row of the plot, in place of the embedding.
 #' @param value What is shown: `"effect"`, `"logRatio"` or `"t"` for each cell; or, with `by`, `"share"` for each
 #'   sample's share in each group, where one outlying sample stands out.
@@ -56,7 +56,7 @@ plotDiffAbundance <- function(x, dimred = NULL, by = NULL, value = "effect", fdr
     dimred <- dimred %||% .embeddingToShow(input)
     points <- .mapPoints(dimred, input)
     cells[c("x", "y")] <- list(points[, 1L], points[, 2L])
-    frame <- .mapAxes(dimred)
+    frame <- .mapAxes(dimred, colnames(points))
     position <- "identity"
   } else {
     cells[c("x", "y")] <- list(cells$value, by)

@@ -15,6 +15,7 @@
 #' @param against What goes on the horizontal axis: the name of a gene, for gene pairs; or per cell, a number or a
 #'   label. A name that is both a gene and a cell column is taken as the gene.
 #' @param dimred In place of `against`, an embedding to colour by expression: its name, or a matrix with cells in rows.
+#'   The two dimensions that vary most are drawn.
 #' @param colorBy With `against`, per cell: a number or a label to colour the points by.
 #' @param from The `name` of the result. It may be left out if there is one.
 #' @return A ggplot with two panels for each gene.
@@ -71,8 +72,14 @@ plotDenoised <- function(x, genes = NULL, against = NULL, dimred = NULL, colorBy
     .cellPoints(nrow(table), table$colour) +
     .colourScale(table$colour) +
     ggplot2::facet_grid(state ~ gene) +
-    .mapAxes(dimred) +
-    ggplot2::labs(colour = if (pair$isOneScale) sub(" ", "\n", pair$units) else "share of the\npanel's largest")
+    .mapAxes(dimred, colnames(points)) +
+    ggplot2::labs(
+      colour = if (pair$isOneScale) {
+        paste(strwrap(pair$units, 20L), collapse = "\n")
+      } else {
+        "share of the\npanel's largest"
+      }
+    )
 }
 
 .plotExpressionAgainst <- function(pair, rows, against, colorBy, thin) {

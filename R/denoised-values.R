@@ -1,7 +1,7 @@
 # A stored result of denoise(), read back beside the counts that it came from.
 
-# list(name, record, fit, before, after, sourceRows, sourceCells, units, isOneScale). `before` and `after` are as
-# .readMatrix() gives them, and `sourceRows` and `sourceCells` say where the genes and cells of `after` are in `before`.
+# A list of its `name` and `record`, `before` and `after` as .readMatrix() gives them, and what .fitBehind() and
+# .describeUnits() give. `sourceRows` and `sourceCells` say where the genes and cells of `after` are in `before`.
 .readBeforeAndAfter <- function(x, from) {
   .readCells(x)
   records <- .storedResults(x)
@@ -23,7 +23,8 @@
     if (identical(after[[field]], before[[field]]) && after$dim[margin] == before$dim[margin]) {
       seq_len(after$dim[margin])
     } else {
-      match(after[[field]] %||% rep(NA, after$dim[margin]), before[[field]])
+      names <- before[[field]]
+      match(after[[field]] %||% rep(NA, after$dim[margin]), replace(names, names %in% names[duplicated(names)], ""))
     }
   }
   pair <- list(name = name, record = record, before = before, after = after, session = session)
@@ -52,8 +53,9 @@
 .describeUnits <- function(record) {
   isVariance <- "variance" %in% record$summary
   if (isVariance || record$scale == "molecules") {
-    after <- paste0(if (isVariance) "variance of ", record$scale)
-    return(list(units = paste0("counts (observed) or ", after, " (denoised)"), isOneScale = FALSE))
+    after <- if (isVariance) "variance" else "molecules"
+    states <- c("observed counts", paste0("denoised: ", if (isVariance) "variance of ", record$scale))
+    return(list(units = paste("counts or", after), states = states, isOneScale = FALSE))
   }
   units <- switch(
     record$scale,
@@ -61,7 +63,7 @@
     input = "values as they were smoothed",
     "counts"
   )
-  list(units = units, isOneScale = TRUE)
+  list(units = units, states = c("observed", "denoised"), isOneScale = TRUE)
 }
 
 # A row for each of the result's `rows`, each of its `cells`, and each `state`.
@@ -76,7 +78,7 @@
   data.frame(
     cell = cells,
     gene = rep(factor(genes, genes), each = length(cells)),
-    state = gl(2L, length(denoised), labels = c("observed", "denoised")),
+    state = gl(2L, length(denoised), labels = pair$states),
     value = c(t(observed), t(denoised))
   )
 }

@@ -1,3 +1,14 @@
+#' @details
+#' | To | Call | `vignette()` |
+#' |---|---|---|
+#' | denoise | [denoise()], [plotDenoised()] | `"limpid"`, `"seurat"` |
+#' | see whether it helped | [compareDenoisers()] | `"choosing"` |
+#' | embed and follow cells | [runDecipher()], [runTrajectory()] | `"trajectories"` |
+#' | compare conditions | [runVae()], [runAbundance()] | `"abundance"` |
+#' | work on disk | see [limpid-large] | `"large-data"` |
+#' | hand over | [writeReport()], [exportH5AD()] | `"limpid"` |
+#'
+#' `vignette("migration")` translates the calls of other tools, and [limpid-arguments] explains the shared arguments.
 #' @keywords internal
 #' @useDynLib limpid, .registration = TRUE
 #' @importFrom methods as is new setClass setMethod

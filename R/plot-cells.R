@@ -41,12 +41,19 @@
   )
 }
 
+# The two dimensions that vary most, with their numbers as column names. A VAE's come in no order, and some hold nothing.
+.widestPlane <- function(points) {
+  spreads <- vapply(seq_len(ncol(points)), function(column) stats::var(points[, column]), 0)
+  shown <- rep_len(sort(utils::head(order(-spreads), 2L)), 2L)
+  `colnames<-`(points[, shown, drop = FALSE], shown)
+}
+
 .mapPoints <- function(dimred, input) {
   points <- .readEmbedding(dimred, input)
   if (ncol(points) < 2L) {
-    .stop("`dimred` has one dimension, and a map needs two. Give another.")
+    .stop("`dimred` has one dimension, and a plot needs two. Give another.")
   }
-  points
+  .widestPlane(points)
 }
 
 .mapAxes <- function(dimred, dimensions = 1:2) {

@@ -98,17 +98,15 @@ simulate.limpidPosterior <- function(
     upper = band[3L, ]
   )
   lastBin <- stats::ave(table$bin * (table$observed + table$upper > 0), table$gene, FUN = max)
-  tops <- c(edges[-1L] - 1, Inf)
-  labels <- ifelse(tops == edges, .number(edges), paste0(.number(edges), "-", .number(tops)))
   ggplot2::ggplot(table[table$bin <= pmax(lastBin, 2L), ], ggplot2::aes(.data$bin)) +
     ggplot2::geom_ribbon(ggplot2::aes(ymin = .data$lower, ymax = .data$upper), fill = .palette[["sky"]], alpha = 0.5) +
     ggplot2::geom_line(ggplot2::aes(y = .data$median), colour = .palette[["blue"]]) +
     ggplot2::geom_point(ggplot2::aes(y = .data$observed), size = 1) +
-    ggplot2::scale_x_continuous(breaks = seq_along(edges), labels = labels, minor_breaks = NULL) +
-    ggplot2::scale_y_sqrt() +
+    ggplot2::scale_x_continuous(breaks = seq_along(edges), labels = .number(edges), minor_breaks = NULL) +
+    ggplot2::scale_y_sqrt(n.breaks = 3L) +
     ggplot2::facet_wrap("gene", scales = "free") +
     ggplot2::labs(
-      x = "count",
+      x = "count, in bins that start at these values",
       y = "cells, square-root scale",
       title = "Predictive check",
       subtitle = paste0("Points: observed. Line and band: median and 95% of ", .counted(nsim, "simulation"), ".")

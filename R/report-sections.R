@@ -121,14 +121,12 @@
   input <- .readCells(x)
   dimred <- record$embeddings[[1L]]
   points <- .readEmbedding(dimred, input)
-  shown <- sort(utils::head(order(-apply(points, 2L, stats::var)), 2L))
-  # A single dimension is drawn against itself.
-  shown <- rep_len(shown, 2L)
+  plane <- .widestPlane(points)
   list(
     .htmlNote(.describeCellChange(record, input)),
     if (!record$current) .htmlNote("The fit of this name was replaced after this embedding was made."),
     .htmlFigure(
-      .cellMap(points[, shown, drop = FALSE], by, input) + .mapAxes(dimred, shown),
+      .cellMap(plane, by, input) + .mapAxes(dimred, colnames(plane)),
       if (ncol(points) > 2L) paste("The two of", ncol(points), "dimensions that vary most.") else "The whole embedding."
     )
   )

@@ -1,7 +1,6 @@
-# Denoises simulated cells, says how near the result is to their known truth, and draws it.
+# Denoises simulated cells, says how near the result is to their known truth, and draws it and its report.
 
 library(limpid)
-library(ggplot2)
 figure <- commandArgs(trailingOnly = TRUE)[1L]
 
 sce <- mockCells(nCells = 2000, nGenes = 2000, seed = 1)
@@ -23,19 +22,15 @@ print(
 )
 
 cat("\nWithout the truth, judged on held-out molecules:\n")
-print(compareDenoisers(sce, seed = 1)[c("method", "gain", "se", "seconds")], digits = 3L)
+comparison <- compareDenoisers(sce, seed = 1)
+print(comparison[c("method", "gain", "se", "seconds")], digits = 3L)
 
-shown <- seq(1L, length(truth), by = 199L)
-points <- data.frame(
-  truth = truth[shown],
-  estimate = unlist(lapply(estimates, `[`, shown)),
-  kind = factor(rep(names(estimates), each = length(shown)), names(estimates))
-)
-plot <- ggplot(points, aes(truth, estimate)) +
-  geom_abline(colour = "grey60") +
-  geom_point(size = 0.3, alpha = 0.25, colour = "#0072B2") +
-  facet_wrap("kind") +
-  labs(x = "true log2 expression", y = "estimate") +
-  theme_bw()
-ggsave(figure, plot, width = 8, height = 4, dpi = 120)
-cat("\nFigure:", figure, "\n")
+# Of the genes with under two counts a cell, the pair whose true values are most opposed.
+weak <- truth[rowMeans(assay("counts")) < 2, ]
+weak <- weak[head(order(-apply(weak, 1L, var)), 20L), ]
+opposition <- cor(t(weak))
+genes <- rownames(which(opposition == min(opposition), arr.ind = TRUE))
+plot <- plotDenoised(sce, genes[1L], against = genes[2L], colorBy = "cellType")
+ggplot2::ggsave(figure, plot, width = 8, height = 3.6, dpi = 90)
+report <- writeReport(sce, sub("png$", "html", figure), comparison, by = "cellType", overwrite = TRUE, verbose = FALSE)
+cat("\nFigure: ", figure, "\nReport: ", report, "\n", sep = "")

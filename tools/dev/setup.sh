@@ -8,8 +8,8 @@ packages_of() {
     build) echo r-base-core r-base-dev r-cran-cli r-cran-ggplot2 r-cran-matrix r-bioc-delayedarray \
       r-bioc-biocparallel r-bioc-hdf5array r-bioc-rhdf5 r-bioc-singlecellexperiment ;;
     test) echo r-cran-testthat r-cran-callr r-cran-jsonlite r-cran-withr r-cran-seurat r-bioc-scater \
-      r-bioc-biocsingular r-bioc-limma ;;
-    lint) echo r-cran-lintr r-cran-roxygen2 r-cran-knitr r-cran-rmarkdown pandoc qpdf python3-venv ;;
+      r-bioc-biocsingular r-bioc-limma r-cran-knitr r-cran-rmarkdown pandoc ;;
+    lint) echo r-cran-lintr r-cran-roxygen2 qpdf python3-venv ;;
     bench) echo r-cran-callr r-cran-jsonlite r-bioc-glmgampoi r-cran-seuratobject r-cran-irlba \
       r-bioc-biocneighbors r-bioc-edger python3-venv ;;
     *) echo "unknown group: $1" >&2; exit 2 ;;
