@@ -36,7 +36,9 @@ plotTrajectory <- function(x, trajectory = NULL, colorBy = NULL, from = NULL) {
     rbind,
     unname(Map(trajectories, names(trajectories), f = function(one, name) {
       places <- .turn(one$centroids, turn)
-      data.frame(trajectory = name, cluster = one$path, x = places[, 1L], y = places[, 2L])
+      # Labels go below and above in turn, since neighbouring stops may be close.
+      side <- rep_len(c(1.4, -0.4), length(one$path))
+      data.frame(trajectory = name, cluster = one$path, side, x = places[, 1L], y = places[, 2L])
     }))
   )
   stops$trajectory <- factor(stops$trajectory, unique(stops$trajectory))
@@ -48,10 +50,9 @@ plotTrajectory <- function(x, trajectory = NULL, colorBy = NULL, from = NULL) {
     ),
     ggplot2::geom_point(data = stops),
     ggplot2::geom_label(
-      ggplot2::aes(label = .data$cluster),
-      stops[!duplicated(stops$cluster), ],
+      ggplot2::aes(label = .data$cluster, vjust = .data$side),
+      stops[!duplicated(stops[c("cluster", "x", "y")]), ],
       size = 3,
-      vjust = -0.4,
       alpha = 0.8,
       label.padding = ggplot2::unit(0.6, "mm")
     )

@@ -98,7 +98,7 @@ plot.limpidNetwork <- function(x, ...) {
       ggplot2::geom_point(data = history[x$training$keptEpoch, ], size = 3),
       # The first epochs would flatten the rest.
       ggplot2::coord_cartesian(ylim = range(utils::tail(losses, ceiling(0.9 * length(losses))), min(losses))),
-      ggplot2::labs(y = paste("minus the ELBO of a", .watchedCells(x), "cell (nats)")),
+      ggplot2::labs(y = paste0("minus the ELBO of a\n", .watchedCells(x), " cell (nats)")),
       ggplot2::ggtitle(paste0(.networkTitle(x), ": the loss"), "The point marks the weights that were kept"),
       .plotTheme()
     )

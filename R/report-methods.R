@@ -63,9 +63,10 @@
 .formatReference <- function(entry) {
   authors <- sub(", others$", " et al.", toString(format(entry$author, include = c("given", "family"))))
   place <- c(entry$volume, if (!is.null(entry$number)) c("(", entry$number, ")"))
-  details <- c(if (length(place) > 0L) paste(place, collapse = ""), entry$pages, entry$note, entry$url)
+  link <- if (is.null(entry$doi)) entry$url else paste0("doi:", entry$doi)
+  details <- c(if (length(place) > 0L) paste(place, collapse = ""), entry$pages, entry$note, link)
   list(
-    c(authors, if (!is.null(entry$year)) c(" (", entry$year, ")"), ". ", entry$title, ". "),
+    c(authors, " (", entry$year, "). ", entry$title, ". "),
     if (!is.null(entry$journal)) list(.tag("i", entry$journal), if (length(details) > 0L) " "),
     c(toString(details), ".")
   )

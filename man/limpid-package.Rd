@@ -8,6 +8,20 @@
 \description{
 Denoises single-cell RNA-seq counts held in a matrix, a 'SingleCellExperiment' or a 'Seurat' object. The work is done by a threaded and vectorised 'Rust' core that reads sparse input in place, and large results are returned as lazy assays.
 }
+\details{
+\tabular{lll}{
+   To \tab Call \tab \code{vignette()} \cr
+   denoise \tab \code{\link[=denoise]{denoise()}}, \code{\link[=plotDenoised]{plotDenoised()}} \tab \code{"limpid"}, \code{"seurat"} \cr
+   see whether it helped \tab \code{\link[=compareDenoisers]{compareDenoisers()}} \tab \code{"choosing"} \cr
+   embed and follow cells \tab \code{\link[=runDecipher]{runDecipher()}}, \code{\link[=runTrajectory]{runTrajectory()}} \tab \code{"trajectories"} \cr
+   compare conditions \tab \code{\link[=runVae]{runVae()}}, \code{\link[=runAbundance]{runAbundance()}} \tab \code{"abundance"} \cr
+   work on disk \tab see \link{limpid-large} \tab \code{"large-data"} \cr
+   hand over \tab \code{\link[=writeReport]{writeReport()}}, \code{\link[=exportH5AD]{exportH5AD()}} \tab \code{"limpid"} \cr
+}
+
+
+\code{vignette("migration")} translates the calls of other tools, and \link{limpid-arguments} explains the shared arguments.
+}
 \author{
 \strong{Maintainer}: The limpid authors \email{maintainers@limpid.invalid} [copyright holder]
 

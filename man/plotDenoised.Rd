@@ -21,7 +21,8 @@ plotDenoised(
 \item{against}{What goes on the horizontal axis: the name of a gene, for gene pairs; or per cell, a number or a
 label. A name that is both a gene and a cell column is taken as the gene.}
 
-\item{dimred}{In place of \code{against}, an embedding to colour by expression: its name, or a matrix with cells in rows.}
+\item{dimred}{In place of \code{against}, an embedding to colour by expression: its name, or a matrix with cells in rows.
+The two dimensions that vary most are drawn.}
 
 \item{colorBy}{With \code{against}, per cell: a number or a label to colour the points by.}
 
