@@ -4,7 +4,8 @@
 #'
 #' @inheritParams summarizeAbundance
 #' @param dimred The embedding to draw: its name, or a matrix with cells in rows. By default a UMAP or t-SNE that `x`
-#'   holds, or else the embedding that was tested. Of more than two dimensions, the two that vary most are drawn.
+#'   holds, or else the embedding that was tested. Its first two dimensions are drawn or, of a network's `z`, the
+#'   two that vary most.
 #' @param by Per cell: its cluster or type. Each gets a row of the plot, in place of the embedding.
 #' @param value What is shown: `"effect"`, `"logRatio"` or `"t"` for each cell; or, with `by`, `"share"` for each
 #'   sample's share in each group, where one outlying sample stands out.

@@ -15,7 +15,7 @@
 #' @param against What goes on the horizontal axis: the name of a gene, for gene pairs; or per cell, a number or a
 #'   label. A name that is both a gene and a cell column is taken as the gene.
 #' @param dimred In place of `against`, an embedding to colour by expression: its name, or a matrix with cells in rows.
-#'   The two dimensions that vary most are drawn.
+#'   Its first two dimensions are drawn or, of a network's `z`, the two that vary most.
 #' @param colorBy With `against`, per cell: a number or a label to colour the points by.
 #' @param from The `name` of the result. It may be left out if there is one.
 #' @return A ggplot with two panels for each gene.

@@ -41,19 +41,16 @@
   )
 }
 
-# The two dimensions that vary most, with their numbers as column names. A VAE's come in no order, and some hold nothing.
-.widestPlane <- function(points) {
-  spreads <- vapply(seq_len(ncol(points)), function(column) stats::var(points[, column]), 0)
-  shown <- rep_len(sort(utils::head(order(-spreads), 2L)), 2L)
-  `colnames<-`(points[, shown, drop = FALSE], shown)
-}
-
+# Two dimensions of an embedding, with their numbers as column names: the first two, or those that vary most in a
+# network's z, whose dimensions come in no order and may hold nothing.
 .mapPoints <- function(dimred, input) {
   points <- .readEmbedding(dimred, input)
   if (ncol(points) < 2L) {
     .stop("`dimred` has one dimension, and a plot needs two. Give another.")
   }
-  .widestPlane(points)
+  unordered <- vapply(.storedEmbeddings(input$container), function(record) record$embeddings[["z"]], "")
+  shown <- if (.isString(dimred) && dimred %in% unordered) sort(order(-apply(points, 2L, stats::var))[1:2]) else 1:2
+  `colnames<-`(points[, shown, drop = FALSE], shown)
 }
 
 .mapAxes <- function(dimred, dimensions = 1:2) {

@@ -1,6 +1,6 @@
 # The look that all plots share.
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart. Yellow is faint, so it is last.
+# Okabe and Ito's palette, which suits every common colour blindness. Yellow is faint, so it is last.
 .palette <- c(
   blue = "#0072B2",
   orange = "#E69F00",

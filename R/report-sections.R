@@ -121,14 +121,17 @@
   input <- .readCells(x)
   dimred <- record$embeddings[[1L]]
   points <- .readEmbedding(dimred, input)
-  plane <- .widestPlane(points)
+  figure <- if (ncol(points) == 1L) {
+    .htmlFigure(.cellMap(cbind(points, points), by, input) + .mapAxes(dimred, c(1L, 1L)), "It has a single dimension.")
+  } else {
+    plane <- .mapPoints(dimred, input)
+    description <- if (ncol(points) > 2L) paste("Two of its", ncol(points), "dimensions.") else "The whole embedding."
+    .htmlFigure(.cellMap(plane, by, input) + .mapAxes(dimred, colnames(plane)), description)
+  }
   list(
     .htmlNote(.describeCellChange(record, input)),
     if (!record$current) .htmlNote("The fit of this name was replaced after this embedding was made."),
-    .htmlFigure(
-      .cellMap(plane, by, input) + .mapAxes(dimred, colnames(plane)),
-      if (ncol(points) > 2L) paste("The two of", ncol(points), "dimensions that vary most.") else "The whole embedding."
-    )
+    figure
   )
 }
 

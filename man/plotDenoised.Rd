@@ -22,7 +22,7 @@ plotDenoised(
 label. A name that is both a gene and a cell column is taken as the gene.}
 
 \item{dimred}{In place of \code{against}, an embedding to colour by expression: its name, or a matrix with cells in rows.
-The two dimensions that vary most are drawn.}
+Its first two dimensions are drawn or, of a network's \code{z}, the two that vary most.}
 
 \item{colorBy}{With \code{against}, per cell: a number or a label to colour the points by.}
 

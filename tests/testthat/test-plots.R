@@ -39,10 +39,16 @@ test_that("pairs, variables and embeddings show each cell's own values", {
   expect_identical(after$colour, rep(cells$cellType, 2L))
   overTime <- expect_silent(ggplot2::layer_data(plotDenoised(cells, 1L, against = "pseudotime")))
   expect_identical(overTime$x, rep(cells$pseudotime[!is.na(cells$pseudotime)], 2L))
-  points <- cbind(1:90, 0, 90:1 * 2)
-  map <- plotDenoised(cells, 1L, dimred = points)
-  expect_identical(ggplot2::layer_data(map)$y, rep(points[, 3L], 2L))
-  expect_identical(map$labels$y, "dimension 3")
+  points <- cbind(1:90, sin(1:90), 90:1 * 2)
+  expect_identical(ggplot2::layer_data(plotDenoised(cells, 1L, dimred = points))$y, rep(points[, 2L], 2L))
+})
+
+test_that("a network's z is drawn by the dimensions that vary most", {
+  x <- runVae(cells, dimZ = 3L, epochs = 2L, verbose = FALSE)
+  SingleCellExperiment::reducedDim(x, "vae") <- cbind(1:90, sin(1:90), 90:1 * 2)
+  map <- plotDenoised(x, 1L, dimred = "vae")
+  expect_identical(ggplot2::layer_data(map)$y, rep(90:1 * 2, 2L))
+  expect_identical(map$labels$y, "vae 3")
 })
 
 test_that("a lazy result is drawn as a dense one is, by default for the genes that vary most", {
