@@ -16,8 +16,9 @@ plotDiffAbundance(
 \arguments{
 \item{x}{What \code{\link[=runAbundance]{runAbundance()}} returned: a container or a data frame.}
 
-\item{dimred}{The embedding whose first two dimensions are drawn: its name, or a matrix with cells in rows. By
-default a UMAP or t-SNE that \code{x} holds, or else the embedding that was tested.}
+\item{dimred}{The embedding to draw: its name, or a matrix with cells in rows. By default a UMAP or t-SNE that \code{x}
+holds, or else the embedding that was tested. Its first two dimensions are drawn or, of a network's \code{z}, the
+two that vary most.}
 
 \item{by}{Per cell: its cluster or type. Each gets a row of the plot, in place of the embedding.}
 
@@ -29,7 +30,7 @@ sample's share in each group, where one outlying sample stands out.}
 \item{from}{The \code{name} of the result, if \code{x} holds several.}
 }
 \value{
-A ggplot.
+A ggplot. Above 30,000 cells it is thinned, but keeps a called cell wherever it has any.
 }
 \description{
 Shows the result of \code{\link[=runAbundance]{runAbundance()}} on an embedding or, with \code{by}, for each cluster or cell type.
