@@ -55,8 +55,8 @@ The first three are the paper's. \code{shape} and \code{combined} are averaged o
 patterns score above zero, and \code{combined} can be large just because a weight is near zero. Rows are therefore sorted
 by \code{logRatio}.
 
-The scores rank genes; \strong{they are not tests}, and know nothing of replicates. Patterns are decoded from \code{v}, so only
-differences that part the trajectories on the map can be found.
+The scores rank genes; \strong{they are not tests}, and know nothing of replicates. To compare conditions, give
+\code{\link[=runTrajectory]{runTrajectory()}} the \code{cells} of each.
 }
 \examples{
 sce <- runDecipher(mockCells(nCells = 400, nGenes = 200, nDisrupted = 10), epochs = 30)

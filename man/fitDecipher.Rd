@@ -38,7 +38,8 @@ runDecipher(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 }
 \arguments{

@@ -36,7 +36,8 @@ runVae(
   assumeCounts = FALSE,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  BPPARAM = NULL
 )
 }
 \arguments{

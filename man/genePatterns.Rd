@@ -48,6 +48,9 @@ Decodes each point of a trajectory into the expression of every fitted gene, in 
 A point of \code{v} gives a normal law of \code{z}. \code{mean} is the expression at that law's mean, and \code{q25} and \code{q75} are
 quartiles over draws from it. So the band shows \strong{how cells near the path vary, not how uncertain the fit is}, and
 \code{mean} can lie outside it.
+
+The map may mix cells that \code{z} tells apart. So for a trajectory of some \code{cells}, the law is moved by how far those
+cells' \code{z} lies from it, on average near that time.
 }
 \examples{
 sce <- runDecipher(mockCells(nCells = 400, nGenes = 200), epochs = 30)

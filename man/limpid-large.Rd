@@ -30,15 +30,17 @@ the input change their route. Set the option to \code{Inf} to keep the exact one
 \item PCA finds its axes on that many random cells, and projects all cells on them.
 \item Neighbours come from inverted lists, searched until a sample of cells has 98.7\% of its true neighbours.
 \item The DEWAKSS race ends on 8,192 cells, at one step, unless \code{exhaustive} or \code{steps} ask for more.
+\item Abundance stays exact up to twice that many cells. Beyond, it takes the same neighbours, and a density sums each
+sample's nearest cells and a weighted sample of the rest.
 }
 }
 
 \section{Clusters}{
 
-With \code{BPPARAM}, BiocParallel's workers read the input, fit the levels of \code{block} and fill a dense result. One block's
-fit runs on the threads of the calling machine. Workers need limpid, and the input's file under the same path. Each
-uses one thread, or \code{threads} if that is given. The result equals the serial one; if a worker dies there is an error
-and no result. limpid also runs inside your own forked workers, on one thread each.
+With \code{BPPARAM}, BiocParallel's workers read the input, fit the levels of \code{block}, embed cells and fill a dense
+result. One block's fit runs on the threads of the calling machine. Workers need limpid, and the input's file under
+the same path. Each uses one thread, or \code{threads} if that is given. The result equals the serial one; if a worker
+dies there is an error and no result. limpid also runs inside your own forked workers, on one thread each.
 }
 
 \examples{

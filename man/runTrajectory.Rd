@@ -27,7 +27,7 @@ runTrajectory(
 \item{start, end}{In place of \code{path}: each a cluster or a gene.}
 
 \item{cells}{The cells to use, such as those of one condition: a logical vector or column, names or positions. They
-alone make the centroids and get a time.}
+alone make the centroids and get a time, and \code{\link[=genePatterns]{genePatterns()}} follows them even where the map mixes them with others.}
 
 \item{name}{The name of the trajectory. It replaces an earlier one of that name.}
 
@@ -49,8 +49,9 @@ time}: its distance along that line.
 }
 \details{
 List the clusters in \code{path}, or give \code{start} and \code{end}. The path is then the one that joins them in the minimum
-spanning tree of the centroids, among clusters of more than 10 cells. An end is a cluster or a marker gene, which
-stands for the cluster with its highest mean count; a name that is both is taken as the cluster.
+spanning tree of the centroids, among clusters of more than 10 cells. The tree joins clusters whose cells touch on
+the map before it crosses empty space. An end is a cluster or a marker gene, which stands for the cluster with its
+highest mean count; a name that is both is taken as the cluster.
 
 The line has 50 evenly spaced points for each unit of its length. A cell's time is the mean over the 10 nearest, so
 it never quite reaches either end. Lengths in \code{v} have no biological unit, and the tree knows only distances on the

@@ -60,7 +60,8 @@ scvi-tools' \code{differential_abundance()}. It describes; to test, use \code{\l
 \details{
 A sample's density is the mean of one component for each of its cells, centred on the cell. A component is a product
 of Student's t densities, one for each dimension, with the root of the cell's variance as their scale. The sum over
-cells is exact, to 0.001 plus 1e-5 of the value, so the time grows with the number of cells times that of points.
+cells is exact, to 0.001 plus 1e-5 of the value, unless there are over 100,000 of both cells and points; see
+\link{limpid-large}.
 
 A cell's own component is usually most of its sample's density there, so with it the densities mainly reveal which
 sample the cell came from. It is therefore left out by default. \verb{dof = Inf, leaveOut = FALSE} is the estimator of
