@@ -208,13 +208,21 @@ peerNeighbors <- function(points, wanted) {
   list(seconds = built[["elapsed"]] + loading + searching / threads, score = recall)
 }
 
+# 30 principal components of the 2,000 commonest genes' log-normalised counts, with axes from some of the cells.
+projectedCells <- function(path) {
+  x <- HDF5Array::TENxMatrix(path, "matrix")
+  read <- asNamespace("limpid")$.asSparse
+  some <- read(x[, round(seq(1, ncol(x), length.out = 10000L))])
+  genes <- order(-Matrix::rowSums(some))[1:2000]
+  logs <- function(counts) Matrix::t(log1p(counts %*% Matrix::Diagonal(x = 1400 / Matrix::colSums(counts)))[genes, ])
+  axes <- irlba::irlba(logs(some), 30L, center = Matrix::colMeans(logs(some)))$v
+  project <- function(cells) as.matrix(logs(read(x[, cells])) %*% axes)
+  unname(do.call(rbind, lapply(split(seq_len(ncol(x)), (seq_len(ncol(x)) - 1L) %/% 10000L), project)))
+}
+
 benchScaleNeighbors <- function() {
   reportRatios("Scale: 30 neighbours in 30 dimensions, against BiocNeighbors' HNSW", "Recall: peer, limpid")
-  counts <- asNamespace("limpid")$.asCounts(
-    HDF5Array::TENxMatrix(scaleFile(1e6)$path, "matrix"),
-    asNamespace("limpid")$.session()
-  )
-  points <- native("native_pca", values = counts, pcs = 30L)$scores
+  points <- projectedCells(scaleFile(1e6)$path)
   ours <- measure(points, ourNeighbors, neighborRecall, repeats = 1L)
   reportRatio("1,000,000 cells", "simulated", c(peerNeighbors(points, ours$score - 0.002), peak = NA), ours, 5)
 }
