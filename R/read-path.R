@@ -6,6 +6,7 @@
 #'
 #' * **A 10x folder** holds `matrix.mtx`, `barcodes.tsv` and `features.tsv` or `genes.tsv`. They may be gzipped, and may
 #'   share a prefix. Rows are named by gene ID, and `rowData` has `ID`, `Symbol` and `Type`. It is read into memory.
+#'   Of Cell Ranger's `outs`, give the folder of the filtered matrix.
 #' * **A 10x `.h5`**, from Cell Ranger 2 or later, gives the same, with the counts left on disk.
 #' * **An `.h5ad`** gives its `obs`, `var` and `obsm` (without the `X_`), with the counts left on disk. `layer` is
 #'   `"X"`, `"raw/X"` or the name of a layer. By default it is the layer `"counts"` if there is one, and else `"X"`.
@@ -29,7 +30,7 @@ NULL
     .stop("`x` is the path ", .quote(path), ", where there is nothing. Give a 10x folder, a 10x .h5 or an .h5ad.")
   }
   parts <- withCallingHandlers(
-    if (dir.exists(path)) .readTenxFolder(path) else .readHdf5File(path, frame$layer),
+    if (dir.exists(path)) .readTenxFolder(path) else .readHdf5File(path, frame$layer, session),
     error = function(error) {
       if (!inherits(error, "limpid_error")) {
         .stop(.quote(path), " could not be read. Check that it is whole. The cause: ", conditionMessage(error))
@@ -49,7 +50,7 @@ NULL
     .stop(
       c(.quote(path), " has a matrix of ", paste(.number(dim(parts$counts)), collapse = " x "), ", but names "),
       c(.counted(found[1L], "feature"), " and ", .counted(found[2L], "cell"), ". "),
-      "Check that the lists belong to the matrix, and have no header line."
+      "Check that the lists belong to the matrix and have no header line, and that genes are its rows."
     )
   }
   table <- function(columns, names) {
@@ -62,11 +63,23 @@ NULL
     reducedDims = as.list(parts$embeddings)
   )
   dimnames(sce) <- list(parts$genes, parts$cells)
-  isGene <- tolower(parts$types) %in% c("gene expression", "gex")
-  if (!any(isGene) || all(isGene)) {
+  .keepGenes(sce, as.character(parts$types), path, session)
+}
+
+# An .h5ad may use the same column for biotypes, so types count only where one of them is known for a modality.
+.keepGenes <- function(sce, types, path, session) {
+  isGene <- tolower(types) %in% c("gene expression", "gex")
+  isModality <- grepl(" capture$|^(peaks|adt|atac|protein expression)$", types, ignore.case = TRUE)
+  if (all(isGene) || !any(isGene | isModality)) {
     return(sce)
   }
-  others <- unique(as.character(parts$types[!isGene]))
+  others <- unique(types[!isGene])
+  if (!any(isGene)) {
+    .stop(
+      c(.quote(path), " has no features of the type \"Gene Expression\", only ", .listSome(others), ". "),
+      "Give a file with gene counts, or read this one yourself and pass the rows that are genes."
+    )
+  }
   .inform(
     session,
     "Left out ",
@@ -97,17 +110,33 @@ NULL
     # A file may lie beside its own unpacked copy.
     file <- file[!duplicated(sub("[.]gz$", "", file, ignore.case = TRUE))]
     if (length(file) != 1L) {
+      below <- .matricesBelow(folder)
       .stop(
         c("The folder ", .quote(folder), " has ", .counted(length(file), "file"), " like ", name, ". "),
-        "Give the folder that holds one sample's matrix.mtx, barcodes.tsv and features.tsv."
+        "Give the folder that holds one sample's matrix.mtx, barcodes.tsv and features.tsv",
+        if (length(below) > 0L) c(". Inside this one, there are matrices in ", .listSome(below)),
+        "."
       )
     }
     file
   }
   lines <- function(file) {
-    utils::read.delim(file, FALSE, colClasses = "character", na.strings = NULL, fileEncoding = "UTF-8-BOM")
+    utils::read.delim(
+      file,
+      FALSE,
+      colClasses = "character",
+      na.strings = NULL,
+      strip.white = TRUE,
+      fileEncoding = "UTF-8-BOM"
+    )
   }
   features <- lines(find("(features|genes)[.]tsv", "features.tsv"))
+  if (ncol(features) == 1L && all(grepl("[,; ]", features[[1L]]))) {
+    .stop(
+      c("The features in ", .quote(folder), " are not separated by tabs: the first is ", .quote(features[1L, 1L])),
+      ". Save the file as tab-separated text."
+    )
+  }
   barcodes <- lines(find("barcodes[.]tsv", "barcodes.tsv"))[[1L]]
   # readMM() only warns of a file that ends early.
   counts <- withCallingHandlers(Matrix::readMM(find("[.]mtx", "matrix.mtx")), warning = function(warning) {
@@ -116,15 +145,29 @@ NULL
   .tenxParts(.asSparse(counts), features[[1L]], features[["V2"]], features[["V3"]], barcodes)
 }
 
-.readHdf5File <- function(path, layer) {
+# Cell Ranger leaves both raw and filtered matrices, up to three folders down, so the choice is the user's.
+.matricesBelow <- function(folder) {
+  level <- folder
+  found <- character()
+  for (depth in 1:3) {
+    level <- list.dirs(level, recursive = FALSE)
+    found <- c(found, list.files(level, "[.]mtx([.]gz)?$", full.names = TRUE, ignore.case = TRUE))
+  }
+  unique(dirname(found))
+}
+
+.readHdf5File <- function(path, layer, session) {
   if (!rhdf5::H5Fis_hdf5(path, showWarnings = FALSE)) {
-    .stop(.quote(path), " is not an HDF5 file. Give a 10x .h5, an .h5ad, or the folder around a matrix.mtx.")
+    .stop(
+      c(.quote(path), " is not an HDF5 file. Give a 10x .h5, an .h5ad, or the folder around a matrix.mtx. "),
+      "Unpack an archive first; read any other format into R, and pass the object."
+    )
   }
   # HDF5Array can leave this off, and rhdf5's own reads then fail.
   rhdf5::h5errorHandling("normal")
   listing <- rhdf5::h5ls(path)
   entries <- stats::setNames(listing$otype == "H5I_GROUP", sub("^/+", "", paste0(listing$group, "/", listing$name)))
-  if ("obs" %in% names(entries)) .readH5ad(path, entries, layer) else .readTenxH5(path, names(entries))
+  if ("obs" %in% names(entries)) .readH5ad(path, entries, layer, session) else .readTenxH5(path, names(entries))
 }
 
 .readText <- function(path, name) `Encoding<-`(as.character(rhdf5::h5read(path, name)), "UTF-8")
@@ -151,28 +194,48 @@ NULL
 }
 
 # `entries` says of each name in the file whether it is a group.
-.readH5ad <- function(path, entries, layer) {
+.readH5ad <- function(path, entries, layer, session) {
   within <- function(group) basename(names(entries)[dirname(names(entries)) == group])
   layers <- c(intersect(c("X", "raw/X"), names(entries)), within("layers"))
-  layer <- .checkChoice(layer %||% if ("counts" %in% layers) "counts" else "X", layers, "layer")
+  layer <- .checkChoice(layer %||% .defaultH5adLayer(layers, path, session), layers, "layer")
   name <- if (layer %in% c("X", "raw/X")) layer else paste0("layers/", layer)
   cells <- .readH5adFrame(path, "obs", entries)
   genes <- .readH5adFrame(path, if (layer == "raw/X") "raw/var" else "var", entries)
   arrays <- Filter(function(name) !entries[[paste0("obsm/", name)]], within("obsm"))
-  embeddings <- lapply(stats::setNames(arrays, sub("^X_", "", arrays)), function(name) {
+  short <- sub("^X_", "", arrays)
+  embeddings <- lapply(stats::setNames(arrays, ifelse(short %in% arrays, arrays, short)), function(name) {
     values <- rhdf5::h5read(path, paste0("obsm/", name))
     if (is.matrix(values) && is.numeric(values)) t(values)
   })
+  counts <- if (entries[[name]]) HDF5Array::H5SparseMatrix(path, name) else HDF5Array::HDF5Array(path, name)
+  # uint8 arrives as bytes.
+  if (type(counts) == "raw") {
+    DelayedArray::type(counts) <- "integer"
+  }
   list(
-    counts = if (entries[[name]]) HDF5Array::H5SparseMatrix(path, name) else HDF5Array::HDF5Array(path, name),
+    counts = counts,
     genes = genes$index,
     cells = cells$index,
     geneColumns = genes$columns,
     cellColumns = cells$columns,
-    types = genes$columns[["feature_types"]],
+    types = genes$columns[["feature_types"]] %||% genes$columns[["feature_type"]],
     embeddings = Filter(length, embeddings),
     usedLayer = TRUE
   )
+}
+
+.defaultH5adLayer <- function(layers, path, session) {
+  layer <- intersect(c("counts", "X"), layers)[1L]
+  if (is.na(layer)) {
+    .stop(
+      c(.quote(path), " has no \"X\". "),
+      if (length(layers) > 0L) c("Choose a `layer` from ", .listSome(layers), ".") else "Save it with its counts."
+    )
+  }
+  if (length(layers) > 1L) {
+    .inform(session, "Reading ", .quote(layer), "; `layer` can also be ", .listSome(setdiff(layers, layer)), ".")
+  }
+  layer
 }
 
 # A table's `index` and `columns`.
@@ -187,6 +250,8 @@ NULL
       .readText(path, name)
     } else if (is.factor(values)) {
       as.logical(values)
+    } else if (is.raw(values)) {
+      as.integer(values)
     } else {
       c(values)
     }

@@ -12,6 +12,7 @@ out, with a message.
 \itemize{
 \item \strong{A 10x folder} holds \code{matrix.mtx}, \code{barcodes.tsv} and \code{features.tsv} or \code{genes.tsv}. They may be gzipped, and may
 share a prefix. Rows are named by gene ID, and \code{rowData} has \code{ID}, \code{Symbol} and \code{Type}. It is read into memory.
+Of Cell Ranger's \code{outs}, give the folder of the filtered matrix.
 \item \strong{A 10x \code{.h5}}, from Cell Ranger 2 or later, gives the same, with the counts left on disk.
 \item \strong{An \code{.h5ad}} gives its \code{obs}, \code{var} and \code{obsm} (without the \code{X_}), with the counts left on disk. \code{layer} is
 \code{"X"}, \code{"raw/X"} or the name of a layer. By default it is the layer \code{"counts"} if there is one, and else \code{"X"}.

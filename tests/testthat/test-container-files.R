@@ -19,6 +19,7 @@ test_that("a 10x folder gives the same counts however it was saved", {
   folders <- list(
     writeTenx(counts, paste0(plain, ".gz"), open = gzfile),
     writeTenx(counts, c("GSM1_Matrix.mtx", "GSM1_genes.tsv", "GSM1_barcodes.TSV")),
+    writeTenx(counts, plain, edit = function(lines) c(paste0(gsub("\t", " \t ", lines), " "), "  ")),
     writeTenx(counts, plain, edit = function(lines) {
       c(paste0(c("\ufeff", rep("", length(lines) - 1L)), lines, "\r"), "")
     })
@@ -38,6 +39,69 @@ test_that("a 10x folder gives the same counts however it was saved", {
   expectRefusal(denoise(file.path(mixed, "absent")), "there is nothing")
   writeLines(utils::head(readLines(file.path(mixed, "matrix.mtx")), -9L), file.path(mixed, "matrix.mtx"))
   expectRefusal(denoise(mixed), "could not be read")
+})
+
+test_that("a 10x folder that cannot be used is refused with its cure", {
+  plain <- c("matrix.mtx", "features.tsv", "barcodes.tsv")
+  expectRefusal(denoise(writeTenx(smallCounts(), plain, "Antibody Capture")), "only \"Antibody Capture\"")
+  commas <- writeTenx(smallCounts(), plain, edit = function(lines) chartr("\t", ",", lines))
+  expectRefusal(denoise(commas), "not separated by tabs")
+
+  run <- tempfile()
+  dir.create(file.path(run, "outs", "filtered"), recursive = TRUE)
+  file.rename(writeTenx(smallCounts(), plain), file.path(run, "outs", "filtered", "hg19"))
+  expectRefusal(denoise(run), "outs/filtered/hg19")
+  expectRefusal(denoise(file.path(run, "outs")), "outs/filtered/hg19")
+})
+
+test_that("a Cell Ranger 2 .h5 gives its counts and symbols", {
+  counts <- smallCounts()
+  rhdf5::h5createFile(path <- tempfile(fileext = ".H5"))
+  parts <- list(data = as.integer(counts@x), indices = counts@i, indptr = counts@p, shape = dim(counts))
+  names <- list(genes = rownames(counts), gene_names = toupper(rownames(counts)), barcodes = colnames(counts))
+  rhdf5::h5write(c(parts, names), path, "GRCh38")
+  sce <- denoise(path, "posterior", verbose = FALSE)
+  expect_equal(as.matrix(assayOf(sce, "counts")), as.matrix(counts), tolerance = 0)
+  expect_identical(SummarizedExperiment::rowData(sce)$Symbol, names$gene_names)
+})
+
+# An exported .h5ad of `sce`, with datasets replaced by the values given, or removed by NULL.
+editedH5ad <- function(sce, edits = list(), assays = "counts") {
+  exportH5AD(sce, path <- tempfile(fileext = ".h5ad"), assays = assays, verbose = FALSE)
+  for (name in names(edits)) {
+    rhdf5::h5delete(path, name)
+    if (!is.null(edits[[name]])) rhdf5::h5write(edits[[name]], path, name)
+  }
+  path
+}
+
+test_that("an .h5ad loses its other modalities, but not its biotypes", {
+  for (column in c("feature_types", "feature_type")) {
+    sce <- smallCells()
+    SummarizedExperiment::rowData(sce)[[column]] <- rep(c("Gene Expression", "Antibody Capture"), c(117L, 3L))
+    expect_message(read <- denoise(editedH5ad(sce), "posterior"), "3 features.*Antibody Capture")
+    expect_identical(rownames(read), rownames(sce)[1:117])
+    SummarizedExperiment::rowData(sce)[[column]] <- rep(c("protein_coding", "lncRNA"), 60L)
+    expect_identical(rownames(countsAt(editedH5ad(sce))), rownames(sce))
+  }
+})
+
+test_that("an .h5ad gives uint8 as numbers, and keeps embeddings of like names apart", {
+  sce <- smallCells()
+  sce$lane <- rep(1:2, 45L)
+  SingleCellExperiment::reducedDims(sce) <- list(xy = cbind(1:90, 0.5))
+  counts <- pmin(as.matrix(smallCounts()), 255)
+  path <- editedH5ad(sce, list(X = array(as.raw(counts), dim(counts)), "obs/lane" = as.raw(sce$lane)))
+  rhdf5::h5write(rbind(90:1, 0.5), path, "obsm/xy")
+  read <- denoise(path, "posterior", verbose = FALSE)
+  expect_equal(as.matrix(assayOf(read, "counts")), counts, tolerance = 0)
+  expect_identical(read$lane, sce$lane)
+  expect_setequal(SingleCellExperiment::reducedDimNames(read), c("X_xy", "xy"))
+})
+
+test_that("an .h5ad with a choice of layers names them", {
+  expect_message(fitPosterior(editedH5ad(smallCells(), assays = c("counts", "truth"))), "can also be \"truth\"")
+  expectRefusal(denoise(editedH5ad(smallCells(), list(X = NULL), c("counts", "truth"))), "`layer` from \"truth\"")
 })
 
 test_that("an exported .h5ad reads back, with its columns, embeddings and layers", {
