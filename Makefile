@@ -10,7 +10,7 @@ CARGO := --manifest-path src/rust/Cargo.toml
 R_FOLDERS := R tests bench tools
 TOOLS := $(LIMPID_CACHE)/linters/bin
 
-.PHONY: demo test test-current-r lint format check bench generate install
+.PHONY: demo test test-current-r lint format dist check check-current-r bench generate install
 .NOTPARALLEL:
 
 demo: install
@@ -24,7 +24,8 @@ test: install
 # The container tests again, on a current R with Seurat 5. Crates are built outside first, since build scripts
 # that were compiled against the newer C library would not run here.
 test-current-r: install
-	sh tools/dev/current-r.sh
+	sh tools/dev/current-r.sh 'build test' \
+	  'R CMD INSTALL --preclean --clean -l "$$R_LIBS" . && Rscript tools/dev/test.R container'
 
 lint: install
 	sh tools/dev/setup.sh test lint
@@ -45,9 +46,15 @@ format:
 	$(TOOLS)/air format $(R_FOLDERS)
 	$(TOOLS)/ruff format bench
 
-check:
+dist:
 	sh tools/dev/setup.sh build test lint
-	sh tools/dev/check.sh
+	sh tools/dev/dist.sh
+
+check: dist
+	sh tools/dev/check.sh build/check $(CHECK_FLAGS)
+
+check-current-r: dist
+	sh tools/dev/current-r.sh 'build test lint' 'sh tools/dev/check.sh build/check-current $(CHECK_FLAGS)'
 
 bench: install
 	sh tools/dev/setup.sh bench

@@ -1,22 +1,34 @@
 #!/bin/sh
-# Builds the static library into the folder given. Run from src/ by Makevars.
+# Builds liblimpid.a. Run from src/ by Makevars.
+#   LIMPID_TARGET_DIR       an absolute path at which to keep compiled crates between installs
+#   LIMPID_VENDORED=false   take crates from cargo's own store, even if the package carries them
 set -eu
-target=$1
-
-if ! command -v cargo >/dev/null; then
-  echo "limpid needs Rust 1.89 or later, and cargo was not found. Install it from https://rustup.rs" >&2
-  exit 1
-fi
+rust=$(sh ../tools/find-rust.sh)
+PATH=$rust:$PATH
 cargo --version
 rustc --version
+
+scratch=$PWD/rust/target
+target=${LIMPID_TARGET_DIR:-$scratch}
+mkdir -p "$scratch" "$target"
 set -- --release --locked --manifest-path rust/Cargo.toml --target-dir "$target"
 
+if [ -f rust/vendor.tar.xz ] && [ "${LIMPID_VENDORED:-true}" != false ]; then
+  tar -xf rust/vendor.tar.xz -C rust/target
+  # CRAN allows no writing to the home folder.
+  export CARGO_HOME="$scratch/cargo-home"
+  set -- "$@" --offline --config 'source.crates-io.replace-with="vendored"' \
+    --config 'source.vendored.directory="rust/target/vendor"'
+fi
+
 # extendr is compiled for one version of R, and cargo cannot see when that changes.
-version=$("$R_HOME/bin/R" --version | head -n 1)
+version=$("$R_HOME/bin/R" --version 2>&1 | grep '^R ' | head -n 1)
 if [ -f "$target/r-version" ] && [ "$(cat "$target/r-version")" != "$version" ]; then
   cargo clean -p extendr-ffi -p extendr-api "$@"
 fi
-mkdir -p "$target"
 echo "$version" >"$target/r-version"
 
-cargo build -j 2 -p limpid "$@"
+# Two jobs are the most that CRAN allows unasked.
+cargo build -j "${CARGO_BUILD_JOBS:-2}" -p limpid "$@"
+cp "$target/${CARGO_BUILD_TARGET:-.}/release/liblimpid.a" .
+rm -rf "$scratch"

@@ -1,13 +1,21 @@
 #!/bin/sh
-# R CMD check, without the tests (`make test` runs those) and without a network. Fails on a warning.
+# R CMD check --as-cran on the tarball in build/dist, without the tests (`make test` runs those) and without a network.
+# Takes a folder for its output, then further options for the check. Fails on a warning.
 set -eu
-source=$PWD
-rm -rf build/check
-mkdir -p build/check/repository/src/contrib
-cd build/check
-touch repository/src/contrib/PACKAGES
-echo "options(repos = c(CRAN = 'file://$PWD/repository'))" >profile.R
+tarball=$(ls "$PWD"/build/dist/limpid_*.tar.gz)
+rm -rf "$1"
+mkdir -p "$1/repository/src/contrib"
+cd "$1"
+shift
 
-R CMD build "$source"
-R_PROFILE_USER=$PWD/profile.R R CMD check --no-tests --no-manual limpid_*.tar.gz
+# An empty repository stands in for CRAN.
+touch repository/src/contrib/PACKAGES
+repository=file://$PWD/repository
+echo "options(repos = c(CRAN = '$repository'))" >profile.R
+export R_PROFILE_USER="$PWD/profile.R" R_CRAN_WEB="$repository" R_CRAN_SRC="$repository"
+export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false
+# The crates in LIMPID_TARGET_DIR were compiled from cargo's own store.
+export LIMPID_VENDORED=false CARGO_NET_OFFLINE=true
+
+R CMD check --as-cran --no-tests --no-manual "$@" "$tarball"
 ! grep -E '^Status:.*(WARNING|ERROR)' limpid.Rcheck/00check.log
