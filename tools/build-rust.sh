@@ -8,18 +8,23 @@ PATH=$rust:$PATH
 cargo --version
 rustc --version
 
-scratch=$PWD/rust/target
+scratch=rust/target
 target=${LIMPID_TARGET_DIR:-$scratch}
-mkdir -p "$scratch" "$target"
-set -- --release --locked --manifest-path rust/Cargo.toml --target-dir "$target"
+set -- --release --locked --manifest-path rust/Cargo.toml
 
 if [ -f rust/vendor.tar.xz ] && [ "${LIMPID_VENDORED:-true}" != false ]; then
-  tar -xf rust/vendor.tar.xz -C rust/target
+  # Cargo compiles a crate again when its source moves, so these get a lasting path and a target of their own.
+  target=$target/vendored
+  rm -rf "$target/vendor"
+  mkdir -p "$target"
+  xz -dc rust/vendor.tar.xz | (cd "$target" && tar -xf -)
   # CRAN allows no writing to the home folder.
-  export CARGO_HOME="$scratch/cargo-home"
+  export CARGO_HOME="$PWD/$scratch/cargo-home"
   set -- "$@" --offline --config 'source.crates-io.replace-with="vendored"' \
-    --config 'source.vendored.directory="rust/target/vendor"'
+    --config "source.vendored.directory='$target/vendor'"
 fi
+mkdir -p "$target"
+set -- "$@" --target-dir "$target"
 
 # extendr is compiled for one version of R, and cargo cannot see when that changes.
 version=$("$R_HOME/bin/R" --version 2>&1 | grep '^R ' | head -n 1)
