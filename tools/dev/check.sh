@@ -8,11 +8,16 @@ mkdir -p "$1/repository/src/contrib"
 cd "$1"
 shift
 
-# An empty repository stands in for CRAN.
+# An empty repository stands in for CRAN and Bioconductor. Steps that skip the profile read the table instead.
 touch repository/src/contrib/PACKAGES
 repository=file://$PWD/repository
 echo "options(repos = c(CRAN = '$repository'))" >profile.R
-export R_PROFILE_USER="$PWD/profile.R" R_CRAN_WEB="$repository" R_CRAN_SRC="$repository"
+printf 'menu_name\tURL\tdefault\tsource\twin.binary\tmac.binary\n' >repositories
+for name in CRAN BioCsoft BioCann BioCexp; do
+  printf '%s\t%s\t%s\tTRUE\tTRUE\tFALSE\tFALSE\n' $name $name "$repository" >>repositories
+done
+export R_PROFILE_USER="$PWD/profile.R" R_REPOSITORIES="$PWD/repositories"
+export R_CRAN_WEB="$repository" R_CRAN_SRC="$repository"
 export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false
 # The crates in LIMPID_TARGET_DIR were compiled from cargo's own store.
 export LIMPID_VENDORED=false CARGO_NET_OFFLINE=true
