@@ -19,6 +19,8 @@ done
 export R_PROFILE_USER="$PWD/profile.R" R_REPOSITORIES="$PWD/repositories"
 export R_CRAN_WEB="$repository" R_CRAN_SRC="$repository"
 export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false
+# Some suggested packages exist only for a newer R.
+export _R_CHECK_FORCE_SUGGESTS_=false
 # The crates in LIMPID_TARGET_DIR were compiled from cargo's own store.
 export LIMPID_VENDORED=false CARGO_NET_OFFLINE=true
 
