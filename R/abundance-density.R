@@ -13,7 +13,7 @@
 #' scvi-tools. Small samples tend to get lower log densities.
 #'
 #' @inheritParams limpid-arguments
-#' @param x An embedding with cells in rows, or a `SingleCellExperiment` or `Seurat` object that holds one.
+#' @param x An embedding with cells in rows, or a `SingleCellExperiment`, a `Seurat` object or an .h5ad that holds one.
 #' @param sample Per cell: its sample, the unit of replication. Numbers are labels.
 #' @param variance The posterior variances, from 1e-30 to 1e15: a matrix like the embedding, the name of one in `x`, or
 #'   a single number, one for each cell or one for each dimension. By default they are the embedding named
@@ -49,6 +49,7 @@ sampleDensity <- function(
   verbose = NULL
 ) {
   session <- .session(threads, verbose, seed)
+  .openPath(environment(), session)
   input <- .readEmbeddedCells(x, sample, dimred)
   .sampleDensity(input, .densitySettings(input, variance, dof, leaveOut, maxCells, at), session)
 }

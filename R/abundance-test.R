@@ -78,6 +78,7 @@ runAbundance <- function(
   session <- .session(threads, verbose, seed)
   .checkString(name)
   .checkFlag(center)
+  .openPath(environment(), session)
   input <- .readEmbeddedCells(x, sample, dimred)
   model <- .readModel(input, condition, contrast, covariates, design)
   totals <- .readTotals(totals, input)

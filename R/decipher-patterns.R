@@ -115,7 +115,8 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
 #' @examples
 #' sce <- runDecipher(mockCells(nCells = 400, nGenes = 200, nDisrupted = 10), epochs = 30)
 #' for (condition in levels(sce$condition)) {
-#'   sce <- runTrajectory(sce, "cellType", c("stem", "fateB"), cells = sce$condition == condition, name = condition)
+#'   own <- sce$condition == condition
+#'   sce <- runTrajectory(sce, "cellType", c("stem", "fateB"), cells = own, name = condition)
 #' }
 #' head(disruptionScores(sce, c("control", "treated")))
 #' @export

@@ -18,7 +18,8 @@
 #'   matrix. From a container it is ready to be stored there: a `SelfHits` for `colPair<-`, or a Seurat `Graph`.
 #'   Subsetting the cells of a stored graph loses edges.
 #' @examples
-#' sce <- denoise(mockCells(nCells = 400, nGenes = 400), "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))
+#' sce <- mockCells(nCells = 400, nGenes = 400)
+#' sce <- denoise(sce, "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))
 #' fit <- getFit(sce)
 #' fit
 #' head(as.data.frame(fit))

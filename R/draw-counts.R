@@ -42,6 +42,7 @@ drawCounts <- function(
   session <- .session(threads, verbose, seed)
   n <- .checkWhole(n, 1L, .mostDraws)
   .checkFlag(preserveCorrelations)
+  .openPath(environment(), session)
   chosen <- .chooseFit(x, fit)
   denoiser <- .denoisers()[[chosen$method]]
   if (!"sample" %in% denoiser$summaries) {

@@ -59,6 +59,7 @@ exportH5AD <- function(
   if (!is.null(assays) && (!is.character(assays) || length(assays) == 0L || anyNA(assays))) {
     .refuse("assays", "the names of assays", assays)
   }
+  .openPath(environment(), session)
   isList <- function(value) is.list(value) && !is.data.frame(value) && length(value) > 0L
   if (!is.null(draws) && (!isList(draws) || isList(x))) {
     .refuse("draws", "a list of matrices for one `x`, as drawCounts() returns", draws)
@@ -107,7 +108,7 @@ exportH5AD <- function(
 
 # Replacing the file behind an on-disk assay would break the object that is being written.
 .checkNotSources <- function(plans, paths) {
-  sources <- unlist(lapply(do.call(c, lapply(plans, `[[`, "matrices")), function(matrix) .filesOf(matrix$values)))
+  sources <- unlist(lapply(do.call(c, lapply(plans, `[[`, "matrices")), `[[`, "files"))
   clash <- paths[normalizePath(paths, mustWork = FALSE) %in% normalizePath(as.character(sources), mustWork = FALSE)]
   if (length(clash) > 0L) {
     .stop(
@@ -205,6 +206,7 @@ exportH5AD <- function(
     return(NULL)
   }
   values <- matrix$values
+  matrix$files <- .filesOf(values)
   if (is.data.frame(values)) {
     values <- .frameAsMatrix(values)
   }

@@ -137,6 +137,9 @@ NULL
       ". Save the file as tab-separated text."
     )
   }
+  if ("gene expression" %in% tolower(unlist(features[1:min(2L, ncol(features))]))) {
+    .stop("The features in ", .quote(folder), " have their columns in another order. Save them as ID, symbol and type.")
+  }
   barcodes <- lines(find("barcodes[.]tsv", "barcodes.tsv"))[[1L]]
   # readMM() only warns of a file that ends early.
   counts <- withCallingHandlers(Matrix::readMM(find("[.]mtx", "matrix.mtx")), warning = function(warning) {

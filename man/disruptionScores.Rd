@@ -61,7 +61,8 @@ The scores rank genes; \strong{they are not tests}, and know nothing of replicat
 \examples{
 sce <- runDecipher(mockCells(nCells = 400, nGenes = 200, nDisrupted = 10), epochs = 30)
 for (condition in levels(sce$condition)) {
-  sce <- runTrajectory(sce, "cellType", c("stem", "fateB"), cells = sce$condition == condition, name = condition)
+  own <- sce$condition == condition
+  sce <- runTrajectory(sce, "cellType", c("stem", "fateB"), cells = own, name = condition)
 }
 head(disruptionScores(sce, c("control", "treated")))
 }

@@ -6,7 +6,7 @@
 \alias{limpid-package}
 \title{limpid: Fast Denoising of Single-Cell RNA-Seq Counts}
 \description{
-Denoises single-cell RNA-seq counts held in a matrix, a 'SingleCellExperiment' or a 'Seurat' object. The work is done by a threaded and vectorised 'Rust' core that reads sparse input in place, and large results are returned as lazy assays.
+Denoises single-cell RNA-seq counts held in a matrix, a 'SingleCellExperiment' or a 'Seurat' object. The work is done by a threaded and vectorised 'Rust' core that reads sparse input in place, and large results are returned as lazy assays. Denoisers are compared on held-out molecules, and further functions give embeddings, trajectories and tests of differential abundance.
 }
 \details{
 \tabular{lll}{

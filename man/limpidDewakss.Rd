@@ -45,7 +45,8 @@ The fit also holds \code{cellErrors}, each cell's mean squared error under the b
 scored), and \code{variances}, those of the PCs (by block, if there are blocks).
 }
 \examples{
-sce <- denoise(mockCells(nCells = 400, nGenes = 400), "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))
+sce <- mockCells(nCells = 400, nGenes = 400)
+sce <- denoise(sce, "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))
 fit <- getFit(sce)
 fit
 head(as.data.frame(fit))

@@ -19,7 +19,7 @@ sampleDensity(
 )
 }
 \arguments{
-\item{x}{An embedding with cells in rows, or a \code{SingleCellExperiment} or \code{Seurat} object that holds one.}
+\item{x}{An embedding with cells in rows, or a \code{SingleCellExperiment}, a \code{Seurat} object or an .h5ad that holds one.}
 
 \item{sample}{Per cell: its sample, the unit of replication. Numbers are labels.}
 

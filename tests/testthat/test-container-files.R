@@ -46,6 +46,8 @@ test_that("a 10x folder that cannot be used is refused with its cure", {
   expectRefusal(denoise(writeTenx(smallCounts(), plain, "Antibody Capture")), "only \"Antibody Capture\"")
   commas <- writeTenx(smallCounts(), plain, edit = function(lines) chartr("\t", ",", lines))
   expectRefusal(denoise(commas), "not separated by tabs")
+  typeFirst <- function(lines) sub("^(.*)\t(Gene Expression)$", "\\2\t\\1", lines)
+  expectRefusal(denoise(writeTenx(smallCounts(), plain, edit = typeFirst)), "in another order")
 
   run <- tempfile()
   dir.create(file.path(run, "outs", "filtered"), recursive = TRUE)
@@ -126,4 +128,15 @@ test_that("files from Cell Ranger and from anndata are read whole, in memory or 
     expect_identical(sum(fit$data$cellTotals), totals[[index]])
     expect_identical(lengths(fit$data[c("genes", "cells")], FALSE), fit$data$dim)
   }
+})
+
+test_that("a path serves abundance and export as the object that it holds", {
+  sce <- mockCells(nCells = 240L, nGenes = 40L, seed = 1L)
+  SingleCellExperiment::reducedDim(sce, "map") <- cbind(sin(1:240), as.integer(sce$cellType))
+  paths <- withr::local_tempfile(fileext = c(".1.h5ad", ".2.h5ad"))
+  exportH5AD(exportH5AD(sce, paths[1L], "counts"), paths[2L])
+  test <- function(x) runAbundance(x, "sample", "condition", dimred = "map", verbose = FALSE)$abundance.effect
+  expect_identical(test(paths[2L]), test(sce))
+  expect_identical(sampleDensity(paths[2L], "sample", dimred = "map"), sampleDensity(sce, "sample", dimred = "map"))
+  expectRefusal(exportH5AD(paths[1L], paths[1L], overwrite = TRUE), "cannot be replaced")
 })

@@ -123,7 +123,12 @@ test_that("compressed columns are read as HDF5Array reads them, however they wer
   counts[, 3L] <- 0
   counts <- Matrix::drop0(counts)
   path <- tempfile(fileext = ".h5")
-  x <- HDF5Array::writeTENxMatrix(counts, path, "matrix", level = 0L)
+  # An earlier failure in HDF5Array leaves this off.
+  rhdf5::h5errorHandling("normal")
+  rhdf5::h5createFile(path)
+  slots <- list(data = counts@x, indices = counts@i, indptr = counts@p, shape = dim(counts))
+  rhdf5::h5write(slots, path, "matrix")
+  x <- DelayedArray(HDF5Array::H5SparseMatrixSeed(path, "matrix"))
   views <- list(identity, function(x) x[c(9:2, 2L), c(1:4, 40L)], function(x) x[, 3L, drop = FALSE])
   slower <- list(function(x) x[, 9:1], function(x) 2 * x, function(x) Matrix::t(x))
   expect_false(any(vapply(views, function(view) is.null(.readCompressed(view(x))), NA)))

@@ -9,7 +9,7 @@ packages_of() {
       r-bioc-biocparallel r-bioc-hdf5array r-bioc-rhdf5 r-bioc-singlecellexperiment ;;
     test) echo r-cran-testthat r-cran-callr r-cran-jsonlite r-cran-withr r-cran-seurat r-bioc-scater \
       r-bioc-biocsingular r-bioc-limma r-cran-knitr r-cran-rmarkdown pandoc ;;
-    lint) echo r-cran-lintr r-cran-roxygen2 qpdf python3-venv ;;
+    lint) echo r-cran-lintr r-cran-roxygen2 qpdf devscripts python3-venv ;;
     bench) echo r-cran-callr r-cran-jsonlite r-bioc-glmgampoi r-cran-seuratobject r-cran-irlba \
       r-bioc-biocneighbors r-bioc-edger python3-venv ;;
     *) echo "unknown group: $1" >&2; exit 2 ;;
@@ -21,10 +21,7 @@ if [ "$1" = --list ]; then list_only=yes; shift; fi
 wanted=$(for group in "$@"; do packages_of "$group"; done)
 if [ "$list_only" ]; then echo $wanted; exit; fi
 
-if ! command -v cargo >/dev/null; then
-  echo "limpid needs Rust 1.89 or later, and cargo was not found. Install it from https://rustup.rs" >&2
-  exit 1
-fi
+sh tools/find-rust.sh >/dev/null
 
 # An R package counts as present wherever it came from.
 in_r=$(Rscript -e 'cat(tolower(.packages(all.available = TRUE)), sep = "\n")' 2>/dev/null || true)
@@ -33,6 +30,7 @@ is_present() {
     r-cran-* | r-bioc-*) echo "$in_r" | grep -qx "${1#r-????-}" ;;
     r-base-core) [ -n "$in_r" ] ;;
     r-base-dev) [ -n "$in_r" ] && command -v "$(R CMD config CC | cut -d' ' -f1)" >/dev/null ;;
+    devscripts) command -v checkbashisms >/dev/null ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) command -v "$1" >/dev/null ;;
   esac
