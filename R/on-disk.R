@@ -67,7 +67,7 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
     read <<- max(ends)
     if (isSparse) {
       # Growth is limited, since the first cells may be far emptier than the rest.
-      width <<- min(ceiling(1e7 * ncol(parts[[1L]]) / max(length(parts[[1L]]@x), 1)), 4 * width)
+      width <<- min(ceiling(3e6 * ncol(parts[[1L]]) / max(length(parts[[1L]]@x), 1)), 4 * width)
     }
     parts
   })
@@ -88,37 +88,6 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
       }
     }
   )
-}
-
-# A 10x or .h5ad file holds a dgCMatrix's own slots, which HDF5Array would turn into triplets and sort again, at many
-# times the cost. NULL for any other matrix.
-.readCompressed <- function(part) {
-  if (!is(part, "DelayedArray") || DelayedArray::nseed(part) != 1L || !DelayedArray::contentIsPristine(part)) {
-    return(NULL)
-  }
-  seed <- DelayedArray::seed(part)
-  index <- DelayedArray::netSubsetAndAperm(part)
-  cells <- index[[2L]] %||% seq_len(ncol(seed))
-  isPlain <- is(seed, "CSC_H5SparseMatrixSeed") && is.null(attr(seed, "subdata")) && is.null(attr(index, "dimmap"))
-  if (!isPlain || is.unsorted(cells, strictly = TRUE)) {
-    return(NULL)
-  }
-  read <- function(name, ...) `dim<-`(HDF5Array::h5mread(seed@filepath, paste0(seed@group, "/", name), ...), NULL)
-  starts <- read("indptr", list(cells))
-  lengths <- read("indptr", list(cells + 1L)) - starts
-  entries <- function(name, ...) read(name, list(starts[lengths > 0] + 1), list(lengths[lengths > 0]), ...)
-  offsets <- c(0L, as.integer(cumsum(lengths)))
-  whole <- .sparseFromSlots(
-    as.integer(entries("indices", as.integer = TRUE)),
-    offsets,
-    as.double(entries("data")),
-    nrow(seed)
-  )
-  # Some writers leave a cell's genes unsorted.
-  if (!isTRUE(methods::validObject(whole, test = TRUE) %||% TRUE)) {
-    whole <- Matrix::sparseMatrix(whole@i, p = offsets, x = whole@x, dims = dim(whole), index1 = FALSE)
-  }
-  if (is.null(index[[1L]])) whole else whole[index[[1L]], , drop = FALSE]
 }
 
 # Replaces each path behind a matrix, however deep, by `change(path)`. The slots are those of HDF5Array and BPCells.

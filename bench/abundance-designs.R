@@ -72,10 +72,12 @@ dealt <- function(study, ratio = 1) {
   study
 }
 
-# Thins one population in group a, and the one nearest to it in size in group b. Each holds 6 to 25% of the cells.
+# Thins one population in group a, and the one nearest to it in size in group b. Each holds 6 to 25% of the cells,
+# or comes nearest to that.
 plant <- function(experiment, fold) {
   shares <- prop.table(table(experiment$population))
-  shares <- shares[shares >= 0.06 & shares <= 0.25]
+  outside <- pmax(0.06 - shares, shares - 0.25, 0)
+  shares <- shares[outside <= sort(outside)[2L]]
   first <- sample(length(shares), 1L)
   pair <- sample(c(names(shares)[first], names(which.min(abs(shares[-first] - shares[[first]])))))
   experiment$planted <- (experiment$population == pair[1L]) - (experiment$population == pair[2L])

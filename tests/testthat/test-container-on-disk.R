@@ -129,12 +129,17 @@ test_that("compressed columns are read as HDF5Array reads them, however they wer
   slots <- list(data = counts@x, indices = counts@i, indptr = counts@p, shape = dim(counts))
   rhdf5::h5write(slots, path, "matrix")
   x <- DelayedArray(HDF5Array::H5SparseMatrixSeed(path, "matrix"))
-  views <- list(identity, function(x) x[c(9:2, 2L), c(1:4, 40L)], function(x) x[, 3L, drop = FALSE])
-  slower <- list(function(x) x[, 9:1], function(x) 2 * x, function(x) Matrix::t(x))
+  views <- list(
+    identity,
+    function(x) x[c(9:2, 2L), c(40L, 1:4, 1L)],
+    function(x) x[, 3L, drop = FALSE],
+    function(x) DelayedArray::cbind(x[, 1:5], x, x[, 7:6])[-1L, -2L]
+  )
+  slower <- list(function(x) 2 * x, function(x) DelayedArray::cbind(x, 2 * x)[3:1, 99:1], function(x) Matrix::t(x))
   expect_false(any(vapply(views, function(view) is.null(.readCompressed(view(x))), NA)))
   expectAll <- function() {
     for (view in c(views, slower)) {
-      expect_equal(unname(as.matrix(.asSparse(view(x)))), unname(as.matrix(view(counts))))
+      expect_equal(unname(as.matrix(.asSparse(view(x)))), unname(view(as.matrix(counts))))
     }
   }
   expectAll()
