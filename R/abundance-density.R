@@ -78,8 +78,6 @@ sampleDensity <- function(
   input
 }
 
-.embeddingNames <- function(x) as.character(names(.adapterFor(x)$embeddings(x)))
-
 .bareCells <- function(x, sample, dimred) {
   if (length(dim(x)) != 2L) {
     .refuse("x", "an embedding with cells in rows, a SingleCellExperiment or a Seurat object", x)
@@ -97,9 +95,6 @@ sampleDensity <- function(
 .rowsAsCells <- function(table) {
   list2env(list(cells = .givenRowNames(table), dim = c(-1L, nrow(table))), parent = emptyenv())
 }
-
-# A data frame that was given no row names still has numbers for them.
-.givenRowNames <- function(table) if (!is.data.frame(table) || is.character(attr(table, "row.names"))) rownames(table)
 
 # The arguments of sampleDensity(), checked. `at` is the positions of cells, unless there are `coordinates`.
 .densitySettings <- function(input, variance, dof, leaveOut, maxCells, at) {

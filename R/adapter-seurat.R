@@ -161,27 +161,43 @@
     return(parts[[1L]])
   }
   genes <- as.character(genes[genes %in% unlist(lapply(parts, `[[`, "genes"))])
-  matrices <- lapply(parts, `[[`, "counts")
-  canStayOnDisk <- all(vapply(matrices, .isOnDisk, NA)) &&
-    length(unique(lapply(matrices, is, "DelayedArray"))) == 1L &&
-    all(vapply(parts, function(part) identical(part$genes, genes), NA))
-  counts <- if (canStayOnDisk) {
-    Reduce(DelayedArray::cbind, matrices)
-  } else {
-    .bindColumns(lapply(parts, function(part) {
-      counts <- .asSparse(part$counts)
-      .checkSlots(counts)
-      if (identical(part$genes, genes)) {
-        return(counts)
-      }
-      rows <- seq_along(part$genes)
-      Matrix::sparseMatrix(match(part$genes, genes), rows, x = 1, dims = c(length(genes), length(rows))) %*% counts
-    }))
-  }
+  counts <- .bindLayers(parts, genes)
   if (!identical(partCells, cells)) {
     counts <- counts[, match(cells, partCells), drop = FALSE]
   }
   list(counts = counts, genes = genes, cells = cells)
+}
+
+# Layers may lack some of `genes`. Those on disk stay there, if their library can bind them as they are.
+.bindLayers <- function(parts, genes) {
+  holdsForAll <- function(test) all(vapply(parts, test, NA))
+  padded <- function(part, counts, bind, wrap) {
+    if (identical(part$genes, genes)) {
+      return(counts)
+    }
+    absent <- setdiff(genes, part$genes)
+    if (length(absent) > 0L) {
+      counts <- bind(counts, wrap(.emptySparse(c(length(absent), ncol(counts)))))
+    }
+    counts[match(genes, c(part$genes, absent)), , drop = FALSE]
+  }
+  if (holdsForAll(function(part) is(part$counts, "DelayedArray"))) {
+    delayed <- lapply(parts, function(part) padded(part, part$counts, BiocGenerics::rbind, DelayedArray))
+    return(Reduce(BiocGenerics::cbind, delayed))
+  }
+  isAlike <- function(part) {
+    inherits(part$counts, "IterableMatrix") &&
+      identical(part$genes, genes) &&
+      identical(attr(part$counts, "transpose"), attr(parts[[1L]]$counts, "transpose"))
+  }
+  if (holdsForAll(isAlike)) {
+    return(Reduce(methods::cbind2, lapply(parts, `[[`, "counts")))
+  }
+  .bindColumns(lapply(parts, function(part) {
+    counts <- .asSparse(part$counts)
+    .checkSlots(counts)
+    padded(part, counts, methods::rbind2, identity)
+  }))
 }
 
 .checkSyntactic <- function(name, what) {

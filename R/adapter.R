@@ -112,3 +112,5 @@
   }
   list(logBase = 2, sizeFactors = sizeFactors)
 }
+
+.embeddingNames <- function(x) as.character(names(.adapterFor(x)$embeddings(x)))

@@ -84,7 +84,14 @@ runDecipher <- function(
   .runNetwork("decipher", c(v = "V", z = "Z", zVar = "ZVar"), environment(), list(...))
 }
 
-.decipherDenoiser <- function() .networkDenoiser(fitDecipher, .fitDecipher)
+.decipherDenoiser <- function() {
+  .networkDenoiser(
+    fitDecipher,
+    .fitDecipher,
+    sentence = "Cells were modelled by Decipher, an autoencoder with two latent spaces",
+    sources = "decipher"
+  )
+}
 
 .fitDecipher <- function(input, session, settings) {
   settings <- c(

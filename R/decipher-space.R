@@ -62,7 +62,13 @@ rotateDecipher <- function(x, v1 = NULL, v2 = NULL, v1Order = NULL, v2Order = NU
   rises <- stats::cov(spaces$z, scale(.turn(spaces$v, turn)))
   space$fit$rotation <- list(matrix = turn, signs = ifelse(rowSums(rises, na.rm = TRUE) < 0, -1, 1))
   spaces <- .labelSpaces(.turnSpaces(spaces, space$fit$rotation), space$input$cells)
-  .putState(.writeSpaces(x, space$input, space$record, spaces), .adapterFor(x), .fitsKey, space$name, space$fit)
+  .putState(
+    .writeSpaces(x, space$input, space$record, spaces),
+    .adapterFor(x),
+    .fitsKey,
+    space$name,
+    .sealFit(space$fit)
+  )
 }
 
 # A number for each cell, NA for those that are left out; NULL if the axis has no variable.

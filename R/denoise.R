@@ -26,8 +26,10 @@
 #' local or DEWAKSS fit applies only to its own counts: denoise, then subset.
 #'
 #' @inheritParams limpid-arguments
-#' @param method `"local"` (see [fitLocal()]), `"posterior"` (see [fitPosterior()]) or `"dewakss"` (see
-#'   [fitDewakss()]), fitted afresh with `...`; or a fit. [compareDenoisers()] shows which suits your data.
+#' @param method `"local"` (see [fitLocal()]), `"posterior"` ([fitPosterior()]), `"dewakss"` ([fitDewakss()]),
+#'   `"decipher"` ([fitDecipher()]) or `"vae"` ([fitVae()]), fitted afresh with `...`; or a fit. Without `...`, the
+#'   network of [runDecipher()] or [runVae()] on the same counts is used as it is. [compareDenoisers()] shows which
+#'   method suits your data.
 #' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models.
 #' @param scale One of the scales below. By default `"log"` for means, and `"molecules"` otherwise.
@@ -81,11 +83,7 @@ denoise <- function(
   denoiser <- .denoisers()[[chosen$method]]
   request <- .checkRequest(summary, scale, denoiser$summaries, denoiser$scales(chosen$settings))
 
-  if (is.null(assay) && is.null(layer)) {
-    assay <- chosen$origin$source
-    layer <- chosen$origin[["layer"]]
-  }
-  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
+  input <- .readForMethod(chosen, x, session, assay, layer, depth, block, assumeCounts)
   adapter <- .adapterFor(x)
   rows <- .resolveGenes(genes, input, "genes")
   output <- .chooseOutput(if (is.null(path)) output else "lazy", c(length(rows), input$dim[2L]), adapter$holdsLazy())
@@ -94,12 +92,12 @@ denoise <- function(
   }
   .checkNameIsFree(x, adapter, name)
   adapter$checkTarget(x, input, name, rows)
+  if (is.null(chosen$fit) && !is.null(denoiser$reuse) && ...length() == 0L) {
+    chosen$fit <- denoiser$reuse(x, paste0(input$prefix, chosen$method), chosen$method, input, seed)
+  }
   input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
   logScale <- if (request$scale == "log") adapter$logScale(input)
 
-  if (is.null(chosen$fit) && isTRUE(denoiser$reusable) && ...length() == 0L) {
-    chosen$fit <- .reusableFit(x, paste0(input$prefix, chosen$method), chosen$method, input, seed)
-  }
   fit <- chosen$fit %||% denoiser$fit(input, session, chosen$settings)
   if ("sample" %in% request$summary) {
     request$seed <- session$seed()
@@ -128,64 +126,6 @@ denoise <- function(
   )
   x <- adapter$write(x, input, name, values, rows, record, session)
   .putState(.storeFit(x, adapter, fitName, fit, session), adapter, .resultsKey, name, record)
-}
-
-# Each method gives:
-#   export                                        its fit*() function, whose own arguments hold the defaults
-#   fit(input, session, settings)                 the fit, from checked input and a list of those arguments
-#   check(fit)                                    fails if the fit was damaged
-#   recipe(fit, input, rows, request, session)    its part of the recipe
-#   drawer(...)                                   optional; see .drawerOf()
-#   reads(settings)                               the kind of input, as .readInput() takes it
-#   summaries, scales(settings)                   what it can report; the first scale is the default for means
-#   perCell                                       the settings that may hold a value for each cell
-# and perhaps:
-#   fitsSomeGenes                                 TRUE if genes outside `subsetRow` are not denoised
-#   applies                                       further arguments of recipe(), which users may give with a fit
-#   reusable                                      TRUE if a stored fit of the same counts serves a call without settings
-.denoisers <- function() {
-  list(
-    local = .localDenoiser(),
-    posterior = .posteriorDenoiser(),
-    dewakss = .dewakssDenoiser(),
-    decipher = .decipherDenoiser(),
-    vae = .vaeDenoiser()
-  )
-}
-
-# list(method, applied, settings, fit, storedAs, origin), where `fit` is NULL if one is still to be made. `origin`
-# holds the assay and layer that a stored fit belongs to, and `applied` the arguments that came with a finished fit.
-.chooseMethod <- function(x, method, from, arguments) {
-  storedAs <- NULL
-  origin <- NULL
-  if (!is.null(from)) {
-    if (!is.null(method)) {
-      .stop("`from` names a stored fit, so `method` is not needed. Give one of the two.")
-    }
-    stored <- .findFit(x, from, "from")
-    method <- stored[[1L]]
-    storedAs <- names(stored)
-    origin <- Find(function(result) identical(result$fit, storedAs), .storedResults(x), right = TRUE) %||% method$data
-  }
-  method <- method %||% formals(denoise)$method
-  if (inherits(method, "limpidFit")) {
-    .checkNoExtras(arguments, .denoisers()[[.checkFit(method)$method]]$applies, "With a finished fit, denoise()")
-    return(list(
-      method = method$method,
-      applied = arguments,
-      settings = method$settings,
-      fit = method,
-      storedAs = storedAs,
-      origin = origin
-    ))
-  }
-  if (!.isString(method) || !method %in% names(.denoisers())) {
-    .refuse("method", paste("a fit, or one of", .listSome(names(.denoisers()))), method)
-  }
-  settings <- .defaultSettings(.denoisers()[[method]]$export)
-  .checkNoExtras(arguments, names(settings), "denoise()")
-  settings[names(arguments)] <- arguments
-  list(method = unname(method), settings = settings)
 }
 
 .checkRequest <- function(summary, scale, summaries, scales) {

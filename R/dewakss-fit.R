@@ -92,9 +92,11 @@ fitDewakss <- function(
   list(
     export = fitDewakss,
     fit = .fitDewakss,
-    check = .checkDewakss,
     recipe = .dewakssRecipe,
     perCell = c("dimred", "graph"),
+    figure = "The search surface. It ranks the graphs, and does not show that denoising helped.",
+    sentence = "Cells were averaged with their neighbours, on the graph that DEWAKSS found to predict them best",
+    sources = "dewakss",
     summaries = "mean",
     scales = function(settings) if (.takesCounts(settings)) c("log", "counts", "input") else "input",
     reads = function(settings) if (.takesCounts(settings)) "counts" else "values"
@@ -248,16 +250,6 @@ fitDewakss <- function(
   powers
 }
 
-.checkDewakss <- function(fit) {
-  nCells <- fit$data$dim[2L]
-  sound <- is(fit$graph, "dgCMatrix") &&
-    identical(fit$graph@Dim, c(nCells, nCells)) &&
-    is.data.frame(fit$scores) &&
-    length(fit$factors) == nCells &&
-    all(is.finite(c(fit$factors, fit$powers, sum(fit$graph@x))))
-  if (!sound || !isTRUE(methods::validObject(fit$graph, test = TRUE))) .stopDamaged("its graph is missing or malformed")
-}
-
 # The graph averages depth-normalised counts, which then go back to the cell's own depth. Undoing the transform after
 # averaging instead would starve weak genes.
 .dewakssRecipe <- function(fit, input, rows, request, session) {
@@ -266,6 +258,8 @@ fitDewakss <- function(
   list(
     graph = fit$graph,
     powers = fit$powers,
+    # Smoothing over several steps computes all cells of the genes that are read.
+    byGenes = !is.null(fit$powers),
     factors = fit$factors,
     freemanTukey = onInput && .takesCounts(fit$settings),
     rescale = if (onInput) rep(1, input$dim[2L]) else 1 / fit$factors

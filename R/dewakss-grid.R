@@ -89,14 +89,6 @@
   table[order(table$pcs, table$k, table$mode, table$decay, table$steps), ]
 }
 
-.stackBlocks <- function(tables) {
-  table <- do.call(rbind, c(unname(tables), make.row.names = FALSE))
-  if (!is.null(names(tables))) {
-    table <- cbind(block = factor(rep(names(tables), vapply(tables, nrow, 1L)), names(tables)), table)
-  }
-  table
-}
-
 # Where the best setting is at an end of a searched range that could have been longer.
 .gridEdges <- function(table, plan) {
   limits <- list(pcs = c(1L, plan$most$pcs), k = c(2L, plan$most$k), steps = 1L)

@@ -52,11 +52,7 @@ drawCounts <- function(
       " fit gives only means, so it cannot be drawn from. Use a local or posterior fit."
     )
   }
-  if (is.null(assay) && is.null(layer)) {
-    assay <- chosen$origin$source
-    layer <- chosen$origin[["layer"]]
-  }
-  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
+  input <- .readForMethod(chosen, x, session, assay, layer, depth, block, assumeCounts)
   rows <- .resolveGenes(genes, input, "genes")
   output <- .chooseOutput(output, c(length(rows), as.double(n) * input$dim[2L]))
   input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
@@ -70,7 +66,10 @@ drawCounts <- function(
     sources[draw] <<- list(recipe$parameterSource)
     .realize(recipe, input, rows, output, session)
   })
-  structure(draws, made = c(request, list(method = chosen$method, parameterSource = unlist(sources))))
+  structure(
+    draws,
+    made = c(request, list(method = chosen$method, source = input$source, parameterSource = unlist(sources)))
+  )
 }
 
 # A method's `drawer` returns a function from the number of a data set to its recipe. This is the one for methods whose
@@ -84,25 +83,4 @@ drawCounts <- function(
   }
 }
 
-# Calls `make(draw, session)` for `n` data sets, under one bar.
-.eachDataSet <- function(n, session, task, make) {
-  show <- .progressBar(session, task, environment())
-  lapply(seq_len(n), function(draw) {
-    session$show <- function(done) show((draw - 1 + done) / n)
-    session$show(0)
-    make(draw, session)
-  })
-}
-
 .mostDraws <- 100000L
-
-# As .chooseMethod(), for an argument that is a finished fit or names a stored one.
-.chooseFit <- function(x, fit) {
-  if (inherits(fit, "limpidFit")) {
-    return(.chooseMethod(x, fit, NULL, list()))
-  }
-  if (!is.null(fit) && !.isString(fit)) {
-    .refuse("fit", "a fit, or the name of one that is stored in `x`", fit)
-  }
-  .chooseMethod(x, NULL, names(.findFit(x, fit, "fit")), list())
-}

@@ -67,6 +67,7 @@ exportH5AD <- function(
   sets <- draws %||% if (isList(x)) x else list(x)
   paths <- if (length(sets) == 1L) path else paste0(sub("[.]h5ad$", "", path), "_", seq_along(sets) - 1L, ".h5ad")
   .checkPaths(paths, overwrite)
+  .checkNotSources(c(sets, if (!is.null(draws)) list(x)), paths)
 
   plans <- lapply(seq_along(sets), function(index) {
     session$notes <- session$notes && index == 1L
@@ -81,7 +82,6 @@ exportH5AD <- function(
     matrices[[1L]]$made <- matrices[[1L]]$made %||% if (length(made) > 0L) made
     .planH5ad(holder, contents, matrices, index)
   })
-  .checkNotSources(plans, paths)
   skipped <- unique(unlist(lapply(plans, `[[`, "skipped")))
   if (length(skipped) > 0L) {
     .warn("An .h5ad file cannot hold these, so they are left out: ", .listSome(skipped, 50L), ".")
@@ -93,22 +93,15 @@ exportH5AD <- function(
   })
 }
 
-.checkPaths <- function(paths, overwrite) {
-  folder <- dirname(paths[1L])
-  if (!dir.exists(folder) || file.access(folder, 2L) != 0L) {
-    .stop("`path` is in ", .quote(folder), ", which is not a folder that can be written to. Choose another.")
-  }
-  if (any(dir.exists(paths))) {
-    .stop("`path` names a folder: ", .listSome(paths[dir.exists(paths)]), ". Name a file.")
-  }
-  if (!overwrite && any(file.exists(paths))) {
-    .stop("This exists already: ", .listSome(paths[file.exists(paths)]), ". Set `overwrite = TRUE` to replace it.")
-  }
-}
-
 # Replacing the file behind an on-disk assay would break the object that is being written.
-.checkNotSources <- function(plans, paths) {
-  sources <- unlist(lapply(do.call(c, lapply(plans, `[[`, "matrices")), `[[`, "files"))
+.checkNotSources <- function(holders, paths) {
+  sources <- NULL
+  for (holder in holders) {
+    .adapterFor(holder)$mapMatrices(holder, function(values, name) {
+      sources <<- c(sources, .filesOf(values))
+      values
+    })
+  }
   clash <- paths[normalizePath(paths, mustWork = FALSE) %in% normalizePath(as.character(sources), mustWork = FALSE)]
   if (length(clash) > 0L) {
     .stop(
@@ -117,28 +110,6 @@ exportH5AD <- function(
       ", so that file cannot be replaced. Choose another `path`."
     )
   }
-}
-
-# Has `write(drafts)` fill temporary files, and gives them their names once all are whole.
-.writeWhole <- function(paths, overwrite, write) {
-  drafts <- tempfile(rep(".limpid-", length(paths)), dirname(paths), ".part")
-  on.exit(unlink(drafts))
-  withCallingHandlers(write(drafts), error = function(error) {
-    if (!inherits(error, "limpid_error")) {
-      .stop(
-        "Writing ",
-        .listSome(paths),
-        " failed, and no file was changed. Check that the disk has room. The cause: ",
-        conditionMessage(error)
-      )
-    }
-  })
-  .checkPaths(paths, overwrite)
-  renamed <- suspendInterrupts(suppressWarnings(file.rename(drafts, paths)))
-  if (!all(renamed)) {
-    .stop("A finished file could not be given the name ", .listSome(paths[!renamed]), ". Choose another `path`.")
-  }
-  invisible(paths)
 }
 
 # A named list of matrices as the adapter gives them, with the same genes and cells, and with `made`, the record of a
@@ -158,7 +129,7 @@ exportH5AD <- function(
   fetch <- function(name) c(contents$matrices[[name]](), list(made = records[[name]]))
   matrices <- c(first, lapply(stats::setNames(nm = assays %||% if (is.null(first)) contents$usual), fetch))
   if (originalCounts && (!is.null(first) || !is.null(matrices[[1L]]$made))) {
-    source <- if (is.null(first)) contents$countsOf(matrices[[1L]]$made) else available[1L]
+    source <- contents$countsOf(matrices[[1L]]$made) %||% if (!is.null(first)) available[1L]
     if (isTRUE(source %in% available) && !"original_counts" %in% names(matrices)) {
       matrices$original_counts <- c(fetch(source), list(name = source))
     }
@@ -206,14 +177,13 @@ exportH5AD <- function(
     return(NULL)
   }
   values <- matrix$values
-  matrix$files <- .filesOf(values)
   if (is.data.frame(values)) {
     values <- .frameAsMatrix(values)
   }
   if (is(values, "sparseMatrix")) {
     .checkSlots(values)
     values <- .generalSparse(values)
-  } else if (DelayedArray::is_sparse(values)) {
+  } else if (inherits(values, "IterableMatrix") || DelayedArray::is_sparse(values)) {
     values <- .asSparse(values)
   } else {
     values <- DelayedArray(if (is(values, "Matrix")) as.matrix(values) else values)

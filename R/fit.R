@@ -53,7 +53,33 @@
     # Absent fields are kept as NULL, or `$` could match a longer name.
     data = if (!is.null(input)) lapply(stats::setNames(nm = remembered), function(field) input[[field]])
   )
-  structure(c(fit, list(...)), class = c(class, "limpidFit"))
+  .sealFit(structure(c(fit, list(...)), class = c(class, "limpidFit")))
+}
+
+# Notes the outline of every field, by which .checkFit() notices an edit. Whatever changes a fit seals it again.
+.sealFit <- function(fit) {
+  fit$outlines <- lapply(unclass(fit)[names(fit) != "outlines"], .outline)
+  fit
+}
+
+# Types, sizes and extremes: cheap, and the same on any platform.
+.outline <- function(value) {
+  if (isS4(value)) {
+    value <- attributes(value)[intersect(c("Dim", "i", "p", "x"), names(attributes(value)))]
+  }
+  if (is.list(value)) {
+    return(lapply(unclass(value), .outline))
+  }
+  plain <- if (is.factor(value)) as.integer(value) else value
+  extremes <- if (is.numeric(plain)) c(min(plain, Inf, na.rm = TRUE), max(plain, -Inf, na.rm = TRUE))
+  list(
+    typeof(value),
+    dim(value) %||% length(value),
+    nlevels(value),
+    anyNA(plain),
+    extremes,
+    if (length(plain) == 1L) plain
+  )
 }
 
 .describeData <- function(fit) {
@@ -84,10 +110,14 @@
     .stopDamaged("it is not a list")
   }
   .checkFormat(fit[["formatVersion"]], "fit")
-  if (!isTRUE(fit[["method"]] %in% names(.denoisers()))) {
-    .stopDamaged("it names no method")
+  outlines <- fit[["outlines"]]
+  if (!is.list(outlines) || !all(c("method", "settings", "data") %in% names(outlines))) {
+    .stopDamaged("it is incomplete")
   }
-  .denoisers()[[fit$method]]$check(fit)
+  changed <- Filter(function(field) !identical(.outline(fit[[field]]), outlines[[field]]), names(outlines))
+  if (length(changed) > 0L) {
+    .stopDamaged(c("it was changed in ", .listSome(changed)))
+  }
   fit
 }
 
@@ -148,28 +178,4 @@
     cells <- .matchFit(fit, input)$cells
     if (!is.null(cells)) fit$data$givenDepth[cells]
   }
-}
-
-# The block of each cell of the input, as a factor with the fit's levels; NULL if the fit has none.
-.matchBlocks <- function(fit, input, cells) {
-  fitted <- fit$data$block
-  if (is.null(fitted)) {
-    if (!is.null(input$block)) {
-      .stop("This fit has no blocks. Leave out `block`, or fit again with it.")
-    }
-    return(NULL)
-  }
-  block <- input$block %||% if (!is.null(cells)) fitted[cells]
-  if (is.null(block) && isTRUE(fit$data$blockColumn %in% names(input$cellColumns))) {
-    block <- .perCellLabels(fit$data$blockColumn, input, "block")
-  }
-  if (is.null(block)) {
-    .stop("This fit has blocks, and these cells are new to it. Give their blocks with `block`.")
-  }
-  .refuseUnknown(as.character(block), levels(fitted), "block", "label", "the fit", "Fit those cells afresh.")
-  block <- factor(block, levels(fitted))
-  if (!is.null(cells) && any(block != fitted[cells])) {
-    .stop("`block` differs from the blocks that these cells were fitted in. Leave it out, or fit again with it.")
-  }
-  block
 }

@@ -36,11 +36,7 @@
 .withNewH5File <- function(path, textBytes, fill) {
   reserve <- paste0(path, ".reserve")
   on.exit(unlink(reserve))
-  bytes <- 2^20 + min(as.double(textBytes), 2^25)
-  suppressWarnings(writeBin(raw(bytes), reserve))
-  if (!isTRUE(file.size(reserve) == floor(bytes))) {
-    stop("not even ", .bytes(bytes), " could be written", call. = FALSE)
-  }
+  .writeBytes(raw(2^20 + min(as.double(textBytes), 2^25)), reserve)
   .withH5(rhdf5::H5Fcreate(path), rhdf5::H5Fclose, function(file) {
     on.exit(
       for (name in .h5adParts) {
@@ -69,14 +65,6 @@
 .withH5Space <- function(dim, use) {
   space <- if (is.null(dim)) rhdf5::H5Screate("H5S_SCALAR") else rhdf5::H5Screate_simple(dim)
   .withH5(space, rhdf5::H5Sclose, use)
-}
-
-# Unmarked text that is valid UTF-8 already is left alone, since in the C locale enc2utf8() would spell out its bytes.
-.asUtf8 <- function(text) {
-  text <- as.character(text)
-  isUnmarked <- Encoding(text) == "unknown" & validUTF8(text)
-  text[isUnmarked] <- `Encoding<-`(text[isUnmarked], "UTF-8")
-  enc2utf8(text)
 }
 
 .h5Values <- function(values) if (is.character(values)) .asUtf8(values) else values
@@ -168,9 +156,8 @@
   })
 }
 
-# Smoothing over several steps computes all cells of the genes that are read.
 .isReadByGenes <- function(values) {
-  any(unlist(DelayedArray::seedApply(values, function(seed) is(seed, "LimpidSeed") && !is.null(seed@recipe$powers))))
+  any(unlist(DelayedArray::seedApply(values, function(seed) is(seed, "LimpidSeed") && isTRUE(seed@recipe$byGenes))))
 }
 
 # A factor or a plain numeric vector; NULL if `values` cannot be a column. rhdf5 cannot write HDF5's booleans, which

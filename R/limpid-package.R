@@ -38,6 +38,8 @@ utils::globalVariables(".data")
 #' * `limpid.threads`: the default of `threads`, and the threads that read a lazy assay.
 #' * `limpid.maxDense`: the largest dense result, in bytes; 4e9 by default.
 #' * `limpid.maxSparse`, `limpid.scratch` and `limpid.exactCells`: see [limpid-large].
+#' * The environment variable `LIMPID_SIMD`, set to `scalar` or `avx2` before the first call, holds limpid's own kernels
+#'   to that instruction set. By default they use the widest that the CPU has.
 #'
 #' @param x Raw UMI counts: a matrix (dense or sparse), a `SingleCellExperiment`, a `Seurat` object, or the path of
 #'   a 10x folder, a 10x .h5 or an .h5ad (see [limpid-files]).

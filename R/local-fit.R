@@ -59,9 +59,14 @@ fitLocal <- function(
   list(
     export = fitLocal,
     fit = .fitLocal,
-    check = .checkLocal,
     recipe = .localRecipe,
-    perCell = "dimred",
+    perCell = c("dimred", "capture"),
+    figure = "The weight of each source in the prior, from weak genes to strong ones.",
+    sentence = paste(
+      "Counts were denoised by a negative-binomial posterior whose prior comes from each cell's neighbours,",
+      "which builds on SCRIBE and DEWAKSS"
+    ),
+    sources = c("scribe", "dewakss"),
     summaries = c("mean", "mode", "sample", "variance"),
     scales = function(settings) c("log", "counts", "molecules"),
     reads = function(settings) "whole"
@@ -140,35 +145,6 @@ fitLocal <- function(
   c(plan, isShrunk = any(unlist(plan) < unlist(wanted)))
 }
 
-.isWithin <- function(values, least) is.double(values) && isTRUE(min(values, 1) >= least && max(values, 1) < 1e30)
-
-.isSoundFold <- function(fold) {
-  if (!is.list(fold) || !is(fold$near, "dgCMatrix") || !is.integer(fold$wide)) {
-    return(FALSE)
-  }
-  isTRUE(all(
-    .isWithin(fold$basis, -2),
-    .isWithin(fold$near@x, 0),
-    isTRUE(methods::validObject(fold$near, test = TRUE)),
-    NCOL(fold$wide) == ncol(fold$near),
-    min(fold$wide, 0L) == 0L,
-    max(fold$wide, 0L) < NCOL(fold$wide)
-  ))
-}
-
-.checkLocal <- function(fit) {
-  soundBlock <- function(block) {
-    is.list(block) &&
-      all(mapply(.isWithin, block[c("shares", "slopes", "coefficients", "shape")], c(1e-30, -1e30, 0, 1e-3))) &&
-      length(block$shape) == fit$data$dim[1L] &&
-      all(vapply(block$folds, .isSoundFold, NA))
-  }
-  sound <- length(fit$data$dim) == 2L &&
-    length(fit$blocks) == max(nlevels(fit$data$block), 1L) &&
-    all(vapply(fit$blocks, soundBlock, NA))
-  if (!sound) .stopDamaged("its graphs or parameters are missing or out of range")
-}
-
 .localRecipe <- function(fit, input, rows, request, session) {
   .requireFittedCounts(fit, input)
   if (length(request$summary) > 1L) {
@@ -188,11 +164,6 @@ fitLocal <- function(
   if (is.null(anchors)) {
     return(fit$settings$capture)
   }
-  .inform(
-    session,
-    "Numbers of molecules assume ",
-    .number(fit$settings$totalMolecules),
-    " in a cell (`totalMolecules`)."
-  )
+  .remarkOnAnchor(fit$settings, session)
   pmin(pmax(anchors, 1e-12), 1)
 }

@@ -97,15 +97,6 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   })
 }
 
-.checkNewFile <- function(path) {
-  path <- path.expand(.checkString(path))
-  if (file.exists(path)) {
-    .stop("`path` is ", .quote(path), ", which exists already. Choose a new file, or remove that one.")
-  }
-  .checkPaths(path, overwrite = FALSE)
-  path
-}
-
 # Writes a named list of DelayedMatrix to one new file, and returns them as read from there.
 .writeHdf5 <- function(matrices, path, session) {
   datasets <- make.unique(gsub("[^A-Za-z0-9_]", "_", names(matrices)), "_")

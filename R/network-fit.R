@@ -1,18 +1,20 @@
 # What Decipher and the VAE share: the choice of genes, training, and applying a fit to any cells.
 
-.networkDenoiser <- function(export, fit, applies = character()) {
+.networkDenoiser <- function(export, fit, ...) {
   list(
     export = export,
     fit = fit,
-    check = .checkNetwork,
     recipe = .networkRecipe,
     summaries = "mean",
     scales = function(settings) c("log", "counts"),
     reads = function(settings) "whole",
     perCell = c("validation", "batch"),
     fitsSomeGenes = TRUE,
-    applies = applies,
-    reusable = TRUE
+    reuse = .reusableFit,
+    release = .releaseDependents,
+    identity = "network",
+    figure = "The loss during training.",
+    ...
   )
 }
 
@@ -166,18 +168,6 @@
 }
 
 .batchCodes <- function(batch) if (!is.null(batch)) as.integer(batch) - 1L
-
-# The core checks the weights' sizes as it reads them.
-.checkNetwork <- function(fit) {
-  network <- fit[["network"]]
-  isFinite <- function(values) is.double(values) && is.finite(sum(values))
-  sound <- is.list(network) &&
-    length(network$weights) > 0L &&
-    all(vapply(network$weights, isFinite, NA)) &&
-    identical(length(fit$rows), network$nGenes) &&
-    all(fit$rows %in% seq_len(fit$data$dim[1L]))
-  if (!isTRUE(sound)) .stopDamaged("its weights are missing or not finite")
-}
 
 # The row of the input for each of the network's genes. Only those genes need be there, or have unique names.
 .networkRows <- function(fit, input) {

@@ -15,7 +15,7 @@
   fit <- arguments$fit
   settings <- .defaultSettings(.denoisers()[[method]]$export)
   if (is.null(fit)) {
-    .checkNoExtras(extras, names(settings), "This function")
+    .checkNoExtras(extras, c(names(settings), "depth"), "This function")
     settings[names(extras)] <- extras
   } else {
     .checkNoExtras(extras, character(), "With a finished fit, this function")
@@ -23,7 +23,15 @@
       .refuse("fit", paste("a fit of the method", .quote(method)), fit)
     }
   }
-  input <- .readInput(x, session, arguments$assay, arguments$layer, assumeCounts = arguments$assumeCounts, fit = fit)
+  input <- .readInput(
+    x,
+    session,
+    arguments$assay,
+    arguments$layer,
+    extras$depth,
+    assumeCounts = arguments$assumeCounts,
+    fit = fit
+  )
   if (name == method) {
     name <- paste0(input$prefix, name)
   }
@@ -82,11 +90,12 @@
   x
 }
 
-# The fit that denoise() may use without training: one of these counts, by this seed if one was given.
+# The fit that denoise() may use without training: that of an embedding of these counts, by any seed given.
 .reusableFit <- function(x, name, method, input, seed) {
   fits <- .adapterFor(x)$getState(x, .fitsKey)
   fit <- if (sum(names(fits) == name) == 1L) fits[[name]]
-  if (!identical(fit$method, method) || !is.null(input$block) || isTRUE(seed != fit$training$seed)) {
+  wasRun <- isTRUE(.storedEmbeddings(x)[[name]]$current)
+  if (!wasRun || !identical(fit$method, method) || !is.null(input$block) || isTRUE(seed != fit$training$seed)) {
     return(NULL)
   }
   # Fractional counts are the fit's only if they are rounded as they were for it.

@@ -22,8 +22,10 @@
 }
 
 .readColumns <- function(seed, cells) {
+  # Newer releases import it from a package of its own.
+  h5mread <- get("h5mread", asNamespace("HDF5Array"))
   read <- function(name, ...) {
-    values <- HDF5Array::h5mread(seed@filepath, paste0(seed@group, "/", name), ...)
+    values <- h5mread(seed@filepath, paste0(seed@group, "/", name), ...)
     dim(values) <- NULL
     values
   }

@@ -9,6 +9,9 @@
 #' each non-zero, and may have more than 2^31 of them. The results are the same either way. The file has no name, so
 #' nothing is left behind by an error, an interrupt or a crash.
 #'
+#' BPCells matrices are read by cells, so one that is stored by genes needs `BPCells::transpose_storage_order()` first, or
+#' reading is slow. Split BPCells layers that differ in their genes or their order are joined in memory.
+#'
 #' A lazy result over such large input holds no counts. It names your file and the checksum of its counts, and reads
 #' them again when first used in a new session. If the file has moved or its counts have changed, it says so; see
 #' [materialize()]. The copy behind the last such result is kept, so that plots are quick.
@@ -24,8 +27,8 @@
 #'   sample's nearest cells and a weighted sample of the rest.
 #'
 #' @section Clusters:
-#' With `BPPARAM`, BiocParallel's workers read the input, fit the levels of `block`, embed cells and fill a dense
-#' result. One block's fit runs on the threads of the calling machine. Workers need limpid, and the input's file under
+#' With `BPPARAM`, BiocParallel's workers fit the levels of `block`, embed cells and fill a dense result; forks and
+#' sockets also read the input. One block's fit runs on the threads of the calling machine. Workers need limpid, and the input's file under
 #' the same path. Each uses one thread, or `threads` if that is given. The result equals the serial one; if a worker
 #' dies there is an error and no result. limpid also runs inside your own forked workers, on one thread each.
 #'
@@ -54,6 +57,13 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
   .checkInputExists(x)
   isSparse <- !is(x, "DelayedArray") || (DelayedArray::is_sparse(x) && type(x) %in% c("double", "integer"))
   width <- if (isSparse) 512 else max(DelayedArray::getAutoBlockLength("double") %/% nrow(x), 1)
+  # Reading takes many short rounds, which suit neither a scheduler's queue nor starting workers for each.
+  if (!is(session$workers, "SnowParam")) {
+    session$workers <- NULL
+  } else if (!BiocParallel::bpisup(session$workers)) {
+    BiocParallel::bpstart(session$workers)
+    on.exit(BiocParallel::bpstop(session$workers), add = TRUE)
+  }
   show <- .progressBar(session, "Reading", environment())
   read <- 0
   .collect(session = session, ..., function() {
@@ -97,7 +107,7 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
   }
   for (name in if (isS4(x) && !is(x, "Matrix")) setdiff(names(attributes(x)), "class")) {
     value <- attr(x, name)
-    if (name %in% c("filepath", "path", "dir") && .isString(value)) {
+    if (name %in% c("filepath", "path", "dir") && .isString(value) && !grepl("^[a-z0-9]+://", value)) {
       attr(x, name) <- change(value)
     } else if (.holdsObjects(value)) {
       attr(x, name) <- .mapFiles(value, change)

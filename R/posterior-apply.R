@@ -66,12 +66,7 @@
       "Use \"nbvcp\" to correct for capture."
     )
   } else if (request$scale == "molecules" && .isAnchored(fit)) {
-    .inform(
-      session,
-      "Numbers of molecules assume ",
-      .number(fit$settings$totalMolecules),
-      " in a cell (`totalMolecules`)."
-    )
+    .remarkOnAnchor(fit$settings, session)
   }
 }
 

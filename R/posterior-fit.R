@@ -111,10 +111,12 @@ fitPosterior <- function(
   list(
     export = fitPosterior,
     fit = .fitPosterior,
-    check = .checkPosterior,
     recipe = .posteriorRecipe,
     drawer = .posteriorDrawer,
     perCell = c("capture", "components"),
+    figure = "The fitted parameters of the genes and of the cells.",
+    sentence = "A negative-binomial model of true transcript counts and their capture was fitted, after SCRIBE",
+    sources = "scribe",
     summaries = c("mean", "mode", "sample", "variance"),
     scales = function(settings) c("log", "counts", "molecules"),
     reads = function(settings) "whole"
@@ -185,7 +187,7 @@ fitPosterior <- function(
     sweeps = max(each("sweeps")),
     converged = all(each("converged"))
   )
-  if (settings$inference == "map") fit else .addUncertainty(fit, input, session, settings$inference)
+  if (settings$inference == "map") fit else .sealFit(.addUncertainty(fit, input, session, settings$inference))
 }
 
 .checkPosteriorSettings <- function(settings, input) {
@@ -223,42 +225,6 @@ fitPosterior <- function(
     .stop("`tailIntegral` belongs to heavy tails. Leave it out, or use `tails = \"bnb\"`.")
   }
   checked
-}
-
-.isCapture <- function(capture) capture >= 1e-12 & capture <= 1
-
-.checkCaptureSetting <- function(capture, input) {
-  if (is.character(capture) && (!isTRUE(capture %in% names(input$cellColumns)) || capture %in% c("anchor", "flat"))) {
-    if (!isTRUE(capture %in% c("anchor", "flat"))) {
-      .refuse("capture", "\"anchor\", \"flat\", a cell column or numbers", capture)
-    }
-    return(unname(capture))
-  }
-  if (is.numeric(capture) && length(capture) == 1L) {
-    capture <- rep(unname(capture), input$dim[2L])
-  }
-  .perCellNumbers(capture, input, .isCapture, "above 0 and at most 1", "capture")
-}
-
-# The centre of each cell's prior on its capture; NULL if that prior is flat.
-.anchors <- function(settings, depth, warn = TRUE) {
-  if (!identical(settings$capture, "anchor")) {
-    return(NULL)
-  }
-  anchors <- depth / settings$totalMolecules
-  if (warn && any(anchors > 0.5)) {
-    .warn(
-      "The depth of ",
-      .counted(sum(anchors > 0.5), "cell"),
-      " (up to ",
-      .number(round(max(depth))),
-      ") is above half of ",
-      "`totalMolecules` (",
-      .number(settings$totalMolecules),
-      "). Raise `totalMolecules`, and check that these are UMI counts."
-    )
-  }
-  anchors
 }
 
 #' A posterior denoiser with known parameters
@@ -321,32 +287,4 @@ knownPosterior <- function(r, p, capture = 1, gate = NULL, tail = NULL, tailInte
     weights = 1,
     capture = .checkValues(capture, .isCapture, "above 0 and at most 1", "capture")
   )
-}
-
-.checkPosterior <- function(fit) {
-  inRange <- function(values, size, most) {
-    is.double(values) &&
-      length(values) > 0L &&
-      (is.null(size) || length(values) == size) &&
-      isTRUE(min(values) >= 0 && max(values) <= most)
-  }
-  size <- fit$data$dim
-  soundIfPresent <- function(values, most) is.null(values) || inRange(values, size[1L], most)
-  soundGenes <- function(genes) {
-    is.list(genes) &&
-      inRange(genes$shape, size[1L], 1e30) &&
-      inRange(genes$odds, size[1L], 1e30) &&
-      all(soundIfPresent(genes$gate, 1), soundIfPresent(genes$tail, 1e30))
-  }
-  nComponents <- .nComponents(fit$settings)
-  sound <- c(
-    .isString(fit$settings$model),
-    identical(length(fit$blocks), max(nlevels(fit$data$block), 1L) * nComponents),
-    vapply(fit$blocks, soundGenes, NA),
-    inRange(fit$weights, length(fit$blocks), 1),
-    inRange(fit$capture, size[2L], 1),
-    identical(nComponents, 1L) || inRange(fit$responsibilities, as.double(nComponents) * size[2L], 1),
-    identical(fit$settings$inference, "map") || length(fit$uncertainty) == max(nlevels(fit$data$block), 1L)
-  )
-  if (!all(sound)) .stopDamaged("its parameters are missing, out of range or of the wrong length")
 }

@@ -14,9 +14,7 @@
 }
 
 .escapeHtml <- function(text) {
-  # Text that was read in a C locale is unmarked, but usually UTF-8.
-  Encoding(text[Encoding(text) == "unknown" & validUTF8(text)]) <- "UTF-8"
-  text <- iconv(enc2utf8(text), "UTF-8", "UTF-8", sub = "byte")
+  text <- iconv(.asUtf8(text), "UTF-8", "UTF-8", sub = "byte")
   entities <- c("&" = "&amp;", "<" = "&lt;", ">" = "&gt;", "\"" = "&quot;")
   for (character in names(entities)) {
     text <- gsub(character, entities[[character]], text, fixed = TRUE)

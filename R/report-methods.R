@@ -1,42 +1,26 @@
 # The report's methods paragraph. Its sources are the entries of inst/CITATION, by key.
 
+# Those of the denoisers are in .denoisers().
 .methodSentences <- list(
-  local = list(
-    text = paste(
-      "Counts were denoised by a negative-binomial posterior whose prior comes from each cell's neighbours,",
-      "which builds on SCRIBE and DEWAKSS"
-    ),
-    keys = c("scribe", "dewakss")
-  ),
-  posterior = list(
-    text = "A negative-binomial model of true transcript counts and their capture was fitted, after SCRIBE",
-    keys = "scribe"
-  ),
-  dewakss = list(
-    text = "Cells were averaged with their neighbours, on the graph that DEWAKSS found to predict them best",
-    keys = "dewakss"
-  ),
-  decipher = list(text = "Cells were modelled by Decipher, an autoencoder with two latent spaces", keys = "decipher"),
-  vae = list(text = "Cells were modelled by a negative-binomial variational autoencoder, after scVI", keys = "scvi"),
   trajectories = list(
-    text = "Trajectories were drawn through the centroids of clusters in Decipher's map, and genes decoded along them",
-    keys = "decipher"
+    sentence = "Trajectories were drawn through the centroids of clusters in Decipher's map, and genes decoded along them",
+    sources = "decipher"
   ),
   abundance = list(
-    text = paste(
+    sentence = paste(
       "Each sample's density in the embedding was estimated as in scvi-tools, and the samples' shares of each cell's",
       "neighbourhood were compared by moderated t statistics, with Benjamini-Hochberg adjustment where there were",
       "replicates"
     ),
-    keys = c("density", "moderation")
+    sources = c("density", "moderation")
   ),
   limpidComparison = list(
-    text = "Denoisers were scored by the Poisson likelihood of held-out molecules",
-    keys = "heldout"
+    sentence = "Denoisers were scored by the Poisson likelihood of held-out molecules",
+    sources = "heldout"
   ),
   limpidPCs = list(
-    text = "Numbers of principal components were compared by molecular cross-validation",
-    keys = "heldout"
+    sentence = "Numbers of principal components were compared by molecular cross-validation",
+    sources = "heldout"
   )
 )
 
@@ -48,14 +32,18 @@
     lapply(results, class)
   )
   version <- stats::na.omit(c(unlist(lapply(stored$fits, `[[`, "packageVersion")), getNamespaceVersion("limpid")))
+  known <- c(.denoisers(), .methodSentences)
   sentences <- c(
-    list(list(text = paste("The analysis used the R package limpid", toString(unique(version))), keys = "limpid")),
-    .methodSentences[names(.methodSentences) %in% unlist(used)]
+    list(list(
+      sentence = paste("The analysis used the R package limpid", toString(unique(version))),
+      sources = "limpid"
+    )),
+    known[names(known) %in% unlist(used)]
   )
-  keys <- unique(unlist(lapply(sentences, `[[`, "keys")))
+  keys <- unique(unlist(lapply(sentences, `[[`, "sources")))
   entries <- utils::citation("limpid")
   list(
-    .tag("p", lapply(sentences, function(one) c(one$text, " [", toString(sort(match(one$keys, keys))), "]. "))),
+    .tag("p", lapply(sentences, function(one) c(one$sentence, " [", toString(sort(match(one$sources, keys))), "]. "))),
     .tag("ol", lapply(match(keys, unlist(entries$key)), function(index) .tag("li", .formatReference(entries[[index]]))))
   )
 }

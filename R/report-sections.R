@@ -103,16 +103,10 @@
 }
 
 .reportFit <- function(fit) {
-  descriptions <- c(
-    limpidLocal = "The weight of each source in the prior, from weak genes to strong ones.",
-    limpidPosterior = "The fitted parameters of the genes and of the cells.",
-    limpidDewakss = "The search surface. It ranks the graphs, and does not show that denoising helped.",
-    limpidNetwork = "The loss during training."
-  )
   list(
     .tag("pre", paste(utils::capture.output(print(fit)), collapse = "\n")),
     .reportSettings(c(fit$settings, list(seed = fit[["training"]]$seed))),
-    .htmlFigure(plot(fit), descriptions[[intersect(class(fit), names(descriptions))]])
+    .htmlFigure(plot(fit), .denoisers()[[fit$method]]$figure)
   )
 }
 
@@ -138,7 +132,7 @@
 .reportTrajectory <- function(x, name, record, by) {
   found <- .findTrajectories(x, name, "trajectory")
   fit <- found$fit
-  means <- .decodePoints(fit, record$points, seq_along(fit$rows), .session(verbose = FALSE))[[1L]]
+  means <- .decodePoints(fit, record, TRUE, seq_along(fit$rows), .session(verbose = FALSE))[[1L]]
   genes <- .fittedGenes(fit)[order(-apply(log1p(means), 2L, stats::var))]
   if (is.character(genes)) {
     genes <- setdiff(genes, c(NA, fit$data$genes[duplicated(fit$data$genes)]))

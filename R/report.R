@@ -72,7 +72,7 @@ writeReport <- function(
     c("Written on ", format(Sys.Date()), " by limpid ", getNamespaceVersion("limpid"), ".")
   )
   page <- .htmlPage(title, lead, Filter(length, sections))
-  .writeWhole(path, overwrite, function(draft) writeBin(charToRaw(page), draft))
+  .writeWhole(path, overwrite, function(draft) .writeBytes(charToRaw(page), draft))
   .inform(session, "The report is in ", .quote(path), ".")
   invisible(path)
 }

@@ -8,17 +8,11 @@ setClass("LimpidStore", slots = c(Dim = "integer", handle = "externalptr"))
 #' @export
 setMethod("dim", "LimpidStore", function(x) x@Dim)
 
-# A count option, which may be Inf.
-.sizeOption <- function(name, default, least = 0) {
-  value <- getOption(name, default)
-  if (identical(value, Inf)) value else .checkNumber(value, least, 2^53, paste0("options(", name, ")"))
-}
-
 .newStore <- function(nGenes, session) {
   folder <- path.expand(.checkString(getOption("limpid.scratch", tempdir(check = TRUE)), "options(limpid.scratch)"))
   # R cannot see how large the stores are that it has yet to free.
   gc()
-  path <- enc2utf8(tempfile("limpid-", folder))
+  path <- .asUtf8(tempfile("limpid-", folder))
   new("LimpidStore", Dim = c(nGenes, 0L), handle = .native(native_new_store, session, "", path = path, nGenes = nGenes))
 }
 

@@ -180,3 +180,6 @@
   }
   factor(labels, ordered = FALSE)
 }
+
+# A data frame that was given no row names still has numbers for them.
+.givenRowNames <- function(table) if (!is.data.frame(table) || is.character(attr(table, "row.names"))) rownames(table)

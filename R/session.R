@@ -157,3 +157,13 @@
   signalCondition(structure(list(), class = c("interrupt", "condition")))
   invokeRestart("abort")
 }
+
+# Calls `make(draw, session)` for `n` data sets, under one bar.
+.eachDataSet <- function(n, session, task, make) {
+  show <- .progressBar(session, task, environment())
+  lapply(seq_len(n), function(draw) {
+    session$show <- function(done) show((draw - 1 + done) / n)
+    session$show(0)
+    make(draw, session)
+  })
+}

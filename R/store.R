@@ -16,14 +16,17 @@
 
 .storeFit <- function(x, adapter, name, fit, session) {
   old <- adapter$getState(x, .fitsKey)[[name]]
-  # The stored copy of a network may have been rotated since, and its embeddings with it.
-  if (!is.null(old[["network"]]) && identical(old[["network"]], fit[["network"]])) {
+  denoiser <- if (.isString(old$method)) .denoisers()[[old$method]]
+  if (!is.null(denoiser$identity) && identical(old[denoiser$identity], fit[denoiser$identity])) {
     return(x)
   }
   if (!is.null(old) && !identical(old[c("method", "settings")], fit[c("method", "settings")])) {
     .inform(session, "The stored fit ", .quote(name), " had other settings, and was replaced. Set `name` to keep both.")
   }
-  .putState(.releaseDependents(x, adapter, name, session), adapter, .fitsKey, name, fit)
+  if (!is.null(denoiser$release)) {
+    x <- denoiser$release(x, adapter, name, session)
+  }
+  .putState(x, adapter, .fitsKey, name, fit)
 }
 
 #' Get a fit out of a container

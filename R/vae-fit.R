@@ -69,7 +69,15 @@ runVae <- function(
   .runNetwork("vae", c(z = "", zVar = "Var"), environment(), list(...))
 }
 
-.vaeDenoiser <- function() .networkDenoiser(fitVae, .fitVae, applies = "batch")
+.vaeDenoiser <- function() {
+  .networkDenoiser(
+    fitVae,
+    .fitVae,
+    applies = "batch",
+    sentence = "Cells were modelled by a negative-binomial variational autoencoder, after scVI",
+    sources = "scvi"
+  )
+}
 
 .fitVae <- function(input, session, settings) {
   given <- settings[["batch"]]

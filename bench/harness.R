@@ -6,6 +6,20 @@ threadLimits <- stats::setNames(
   c("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 )
 
+# One of the process's figures: bytes, or a count.
+processStatus <- function(field) {
+  line <- grep(paste0("^", field, ":"), readLines("/proc/self/status"), value = TRUE)
+  as.double(gsub("\\D", "", line)) * if (endsWith(line, "kB")) 1024 else 1
+}
+
+# list(result, seconds, peak) of an expression.
+timed <- function(work) {
+  gc()
+  writeLines("5", "/proc/self/clear_refs")
+  started <- Sys.time()
+  list(result = work, seconds = as.double(Sys.time() - started, "secs"), peak = processStatus("VmHWM"))
+}
+
 # Runs `work(input)` in a fresh R: list(seconds, peak, score). The time is the median of `repeats` runs. `prepare`,
 # `score(result, input)` and loading packages are not timed. The peak is the whole process's, in bytes, during one run.
 measure <- function(input, work, score = function(result, input) NULL, prepare = identity, repeats = 5L) {
@@ -21,15 +35,11 @@ measure <- function(input, work, score = function(result, input) NULL, prepare =
     input <- prepare(readRDS(file))
     seconds <- double(repeats)
     for (run in seq_len(repeats)) {
-      result <- NULL
-      gc()
-      writeLines("5", "/proc/self/clear_refs")
-      started <- Sys.time()
-      result <- work(input)
-      seconds[run] <- difftime(Sys.time(), started, units = "secs")
+      timing <- NULL
+      timing <- timed(work(input))
+      seconds[run] <- timing$seconds
     }
-    peak <- 1024 * as.double(gsub("\\D", "", grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)))
-    list(seconds = stats::median(seconds), peak = peak, score = score(result, input))
+    list(seconds = stats::median(seconds), peak = timing$peak, score = score(timing$result, input))
   }
   arguments <- list(file, detach(work), detach(score), detach(prepare), repeats, threads)
   callr::r(child, arguments, env = c(callr::rcmd_safe_env(), threadLimits))

@@ -128,7 +128,7 @@ benchScalePastIntegers <- function() {
   input$extra <- which(offsets > 2^31 + 1e7 - 2 * max(offsets))[1L]
   found <- measure(
     input,
-    function(input) denoise(DelayedArray::cbind(input$x, input$x, input$x[, seq_len(input$extra)]), "posterior"),
+    function(input) denoise(BiocGenerics::cbind(input$x, input$x, input$x[, seq_len(input$extra)]), "posterior"),
     function(result, input) {
       cells <- input$extra - 0:9
       copies <- lapply(0:2, function(copy) as.matrix(result[, cells + copy * ncol(input$x)]))

@@ -30,8 +30,10 @@ denoise(
 \item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
 a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
-\item{method}{\code{"local"} (see \code{\link[=fitLocal]{fitLocal()}}), \code{"posterior"} (see \code{\link[=fitPosterior]{fitPosterior()}}) or \code{"dewakss"} (see
-\code{\link[=fitDewakss]{fitDewakss()}}), fitted afresh with \code{...}; or a fit. \code{\link[=compareDenoisers]{compareDenoisers()}} shows which suits your data.}
+\item{method}{\code{"local"} (see \code{\link[=fitLocal]{fitLocal()}}), \code{"posterior"} (\code{\link[=fitPosterior]{fitPosterior()}}), \code{"dewakss"} (\code{\link[=fitDewakss]{fitDewakss()}}),
+\code{"decipher"} (\code{\link[=fitDecipher]{fitDecipher()}}) or \code{"vae"} (\code{\link[=fitVae]{fitVae()}}), fitted afresh with \code{...}; or a fit. Without \code{...}, the
+network of \code{\link[=runDecipher]{runDecipher()}} or \code{\link[=runVae]{runVae()}} on the same counts is used as it is. \code{\link[=compareDenoisers]{compareDenoisers()}} shows which
+method suits your data.}
 
 \item{summary}{What to report of each value's posterior: \code{"mean"}, \code{"mode"}, \code{"sample"} (one draw) or \code{"variance"}.
 With a pair such as \code{c("mean", "sample")}, the second applies to the zeros of gated models.}

@@ -17,6 +17,9 @@ memory. Beyond that it goes to a file in \code{getOption("limpid.scratch")} (by 
 each non-zero, and may have more than 2^31 of them. The results are the same either way. The file has no name, so
 nothing is left behind by an error, an interrupt or a crash.
 
+BPCells matrices are read by cells, so one that is stored by genes needs \code{BPCells::transpose_storage_order()} first, or
+reading is slow. Split BPCells layers that differ in their genes or their order are joined in memory.
+
 A lazy result over such large input holds no counts. It names your file and the checksum of its counts, and reads
 them again when first used in a new session. If the file has moved or its counts have changed, it says so; see
 \code{\link[=materialize]{materialize()}}. The copy behind the last such result is kept, so that plots are quick.
@@ -37,8 +40,8 @@ sample's nearest cells and a weighted sample of the rest.
 
 \section{Clusters}{
 
-With \code{BPPARAM}, BiocParallel's workers read the input, fit the levels of \code{block}, embed cells and fill a dense
-result. One block's fit runs on the threads of the calling machine. Workers need limpid, and the input's file under
+With \code{BPPARAM}, BiocParallel's workers fit the levels of \code{block}, embed cells and fill a dense result; forks and
+sockets also read the input. One block's fit runs on the threads of the calling machine. Workers need limpid, and the input's file under
 the same path. Each uses one thread, or \code{threads} if that is given. The result equals the serial one; if a worker
 dies there is an error and no result. limpid also runs inside your own forked workers, on one thread each.
 }

@@ -139,4 +139,6 @@ test_that("a path serves abundance and export as the object that it holds", {
   expect_identical(test(paths[2L]), test(sce))
   expect_identical(sampleDensity(paths[2L], "sample", dimred = "map"), sampleDensity(sce, "sample", dimred = "map"))
   expectRefusal(exportH5AD(paths[1L], paths[1L], overwrite = TRUE), "cannot be replaced")
+  denoised <- denoise(paths[1L], "posterior")
+  expectRefusal(exportH5AD(denoised, paths[1L], "denoised", originalCounts = FALSE, overwrite = TRUE), "be replaced")
 })

@@ -176,3 +176,11 @@ test_that("a write that runs out of room leaves no file", {
   expect_null(attr(output, "status"))
   expect_length(filesBeside(path), 0L)
 })
+
+test_that("draws are exported beside the counts that they came from", {
+  sce <- smallCells()
+  SummarizedExperiment::assay(sce, "spliced") <- smallCounts(2L)
+  draws <- drawCounts(sce, knownPosterior(1, 0.1, 0.5), assay = "spliced", verbose = FALSE)
+  path <- exportH5AD(sce, withr::local_tempfile(fileext = ".h5ad"), draws = draws)
+  expect_equal(c(rhdf5::h5read(path, "layers/original_counts/data")), smallCounts(2L)@x)
+})

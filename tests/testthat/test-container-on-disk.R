@@ -133,9 +133,9 @@ test_that("compressed columns are read as HDF5Array reads them, however they wer
     identity,
     function(x) x[c(9:2, 2L), c(40L, 1:4, 1L)],
     function(x) x[, 3L, drop = FALSE],
-    function(x) DelayedArray::cbind(x[, 1:5], x, x[, 7:6])[-1L, -2L]
+    function(x) BiocGenerics::cbind(x[, 1:5], x, x[, 7:6])[-1L, -2L]
   )
-  slower <- list(function(x) 2 * x, function(x) DelayedArray::cbind(x, 2 * x)[3:1, 99:1], function(x) Matrix::t(x))
+  slower <- list(function(x) 2 * x, function(x) BiocGenerics::cbind(x, 2 * x)[3:1, 99:1], function(x) Matrix::t(x))
   expect_false(any(vapply(views, function(view) is.null(.readCompressed(view(x))), NA)))
   expectAll <- function() {
     for (view in c(views, slower)) {
@@ -168,4 +168,37 @@ test_that("a scratch file that cannot grow is a clear error, and R goes on", {
   command <- c("trap '' XFSZ; exec", shQuote(c(file.path(R.home("bin"), "Rscript"), script, DelayedArray::path(x))))
   said <- system(paste(command, collapse = " "), intern = TRUE)
   expect_match(paste(said, collapse = " "), "The scratch file in .*Make room.*Files left: 0")
+})
+
+test_that("layers with different genes are joined alike in memory and on disk", {
+  counts <- smallCounts()
+  layers <- list(counts[c(9:1, 20:120), 1:40], counts[1:100, 41:90])
+  expected <- as.matrix(counts)
+  expected[10:19, 1:40] <- expected[101:120, 41:90] <- 0
+  for (store in c(identity, onDisk)) {
+    parts <- lapply(layers, function(layer) list(counts = store(layer), genes = rownames(layer)))
+    joined <- .bindLayers(parts, rownames(counts))
+    expect_identical(.isOnDisk(joined), .isOnDisk(parts[[1L]]$counts))
+    expect_equal(unname(as.matrix(joined)), unname(expected))
+  }
+})
+
+test_that("a matrix with only the interface of BPCells is read in runs, and exported", {
+  # BPCells is on neither CRAN nor Bioconductor. This stand-in has what limpid asks of it.
+  where <- environment()
+  methods::setClass("IterableMatrix", slots = c(values = "dgCMatrix", dir = "character"), where = where)
+  withr::defer(methods::removeClass("IterableMatrix", where = where))
+  methods::setMethod("dim", "IterableMatrix", function(x) dim(x@values), where = where)
+  methods::setMethod("dimnames", "IterableMatrix", function(x) dimnames(x@values), where = where)
+  methods::setMethod("[", "IterableMatrix", where = where, function(x, i, j, ..., drop) {
+    x@values <- x@values[if (missing(i)) TRUE else i, if (missing(j)) TRUE else j, drop = FALSE]
+    x
+  })
+  methods::setAs("IterableMatrix", "dgCMatrix", function(from) from@values, where = where)
+  counts <- SingleCellExperiment::counts(mockCells(nCells = 700L, nGenes = 30L, seed = 1L))
+  x <- methods::new("IterableMatrix", values = counts, dir = localScratch())
+  expect_identical(as.matrix(linear(x, output = "lazy")), linear(counts))
+  expect_identical(linear(exportH5AD(x, tempfile(fileext = ".h5ad"))) |> assayOf(), linear(counts))
+  x@dir <- file.path(x@dir, "moved")
+  expectRefusal(linear(x), "moved")
 })

@@ -31,7 +31,7 @@ referenceFit <- function(counts) {
   fit <- fitDecipher(counts, dimZ = 3, layersV = 5, epochs = 1, verbose = FALSE)
   testthat::expect_setequal(names(weights), names(fit$network$weights))
   fit$network$weights <- weights
-  fit
+  .sealFit(fit)
 }
 
 # The reference is in single precision; its tolerance is relative to an array's largest value.

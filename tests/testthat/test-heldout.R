@@ -106,3 +106,9 @@ test_that("the plot says whether denoising helped", {
   expect_identical(title(mockCells(nCells = 300L, nGenes = 300L, seed = 1L)), "Denoising helped; \"local\" did best")
   expect_identical(title(withr::with_seed(1L, matrix(stats::rpois(4e4, 2), 200L))), "Denoising did not help")
 })
+
+test_that("a local fit's captures follow the cells that are scored", {
+  counts <- smallCounts()
+  fit <- fitLocal(counts, capture = 0.1, verbose = FALSE)
+  expect_true(all(is.finite(compareDenoisers(counts[, 1:70], list(fit), seed = 1L, verbose = FALSE)$gain)))
+})

@@ -181,3 +181,10 @@ test_that("denoise() reuses a stored network only on its counts and without sett
   expect_warning(x <- smallDecipher(x), "fractional")
   expect_warning(expect_identical(getFit(linear(x, "decipher")), getFit(x)), "fractional")
 })
+
+test_that("only an embedding's network is reused, and with the depth that it was given", {
+  x <- linear(smallCells(), "vae", epochs = 1L)
+  expect_identical(getFit(linear(x, "vae"))$settings$epochs, 400L)
+  x <- runVae(smallCells(), epochs = 1L, depth = seq(400, 900, length.out = 90L), verbose = FALSE)
+  expect_identical(assayOf(denoise(x, "vae")), assayOf(denoise(x, from = "vae")))
+})

@@ -88,6 +88,10 @@ impl Buffer {
         columns: usize,
         dimnames: Option<&Robj>,
     ) -> Outcome<Robj> {
+        // An error within R's own check would abort the process.
+        let margins = dimnames.and_then(Robj::as_list).unwrap_or_default();
+        let fits = |(names, len): (Robj, usize)| names.is_empty() || names.len() == len;
+        Error::unless(margins.values().zip([rows, columns]).all(fits), "dimnames")?;
         let invalid = |_| Error::Invalid("dimnames");
         self.0.set_attrib("dim", [rows as i32, columns as i32]).map_err(invalid)?;
         if let Some(dimnames) = dimnames {

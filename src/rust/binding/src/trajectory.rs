@@ -80,8 +80,7 @@ fn native_decompose(call: Robj) -> List {
             ),
             basis = columns_of(&found.curves)?,
             scales = columns_of(&found.scales)?,
-            weights = found.mean_weights().into_iter().collect::<Vec<_>>(),
-            steps = found.steps as i32
+            weights = found.mean_weights().into_iter().collect::<Vec<_>>()
         )
         .into())
     })

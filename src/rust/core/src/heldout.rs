@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use crate::counts::{Counts, Entries, scan};
 use crate::output::{Denoiser, Scale, write_tile};
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Error, Progress, Result};
 
 /// Keeps the loss finite where a predicted zero meets a molecule.
@@ -124,7 +124,7 @@ struct Sums {
     fault: f64,
 }
 
-#[pulp::with_simd(add_up = Arch::new())]
+#[pulp::with_simd(add_up = arch())]
 #[inline(always)]
 fn add_up_with<S: Simd>(simd: S, values: &[f64]) -> Sums {
     let (mut total, mut faults) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 0.0));

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use crate::simd::{Arch, Lanes, MAX_LANES, Real, Simd};
+use crate::simd::{Lanes, MAX_LANES, Real, Simd, arch};
 
 /// Registers of queries for each component: enough to hide the latency of the running product.
 const REGISTERS: usize = 8;
@@ -94,7 +94,7 @@ pub struct Block<'a> {
 type Registers<S, T> = [Lanes<S, T>; REGISTERS];
 
 /// Writes the log of the sum of exp(-cost), for each query and each span of components.
-#[pulp::with_simd(log_sums = Arch::new())]
+#[pulp::with_simd(log_sums = arch())]
 #[inline(always)]
 pub fn log_sums_with<S: Simd, T: Precision>(
     simd: S,

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::{Cells, evenly, median};
 use crate::graph::{Edges, Graph, Kernel, Mode, Walk, Weights};
 use crate::neighbors::{Metric, Neighbor, Search, find_neighbors, summarize_neighbors};
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// Neighbours of each cell in the graph. The distance to the last of them sets the bandwidth.
@@ -228,7 +228,7 @@ fn end_chances(
     Ok(chances)
 }
 
-#[pulp::with_simd(average = Arch::new())]
+#[pulp::with_simd(average = arch())]
 #[inline(always)]
 fn average_with<S: Simd>(simd: S, graph: &Graph, rows: &[Row], first: usize, means: &mut [Row]) {
     for (cell, mean) in (first..).zip(means) {

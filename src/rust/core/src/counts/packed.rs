@@ -8,7 +8,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Counts;
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// 256 kB of [`Row`]s.
@@ -189,7 +189,7 @@ impl Packed {
     }
 }
 
-#[pulp::with_simd(gather = Arch::new())]
+#[pulp::with_simd(gather = arch())]
 #[inline(always)]
 fn gather_with<S: Simd>(
     simd: S,
@@ -209,7 +209,7 @@ fn gather_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(scatter = Arch::new())]
+#[pulp::with_simd(scatter = arch())]
 #[inline(always)]
 fn scatter_with<S: Simd>(
     simd: S,

@@ -5,7 +5,7 @@
 use ndarray::Array2;
 
 use super::{Counts, Entries, scan};
-use crate::simd::{Arch, Lanes, MAX_LANES, Simd};
+use crate::simd::{Lanes, MAX_LANES, Simd, arch};
 use crate::{Progress, Result};
 
 /// What an entry of the counts stands for in a product.
@@ -82,7 +82,7 @@ macro_rules! in_panels {
     };
 }
 
-#[pulp::with_simd(scatter = Arch::new())]
+#[pulp::with_simd(scatter = arch())]
 #[inline(always)]
 fn scatter_with<S: Simd>(
     simd: S,
@@ -123,7 +123,7 @@ fn scatter_panel<S: Simd, const N: usize>(
     N
 }
 
-#[pulp::with_simd(gather = Arch::new())]
+#[pulp::with_simd(gather = arch())]
 #[inline(always)]
 fn gather_with<S: Simd>(
     simd: S,

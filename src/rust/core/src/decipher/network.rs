@@ -5,7 +5,7 @@ use crate::nn::{
     Adam, Batch, Decoder, DecoderShape, Encoder, Linear, Matrix, Mode, Network, Normalization,
     Parameter, Pass, Schedule, Scratch, Source, Stack, Training, Update,
 };
-use crate::simd::{Arch, Lanes, Simd};
+use crate::simd::{Lanes, Simd, arch};
 
 const NORMALIZATION: Normalization = Normalization { momentum: 0.1, epsilon: 1e-5 };
 
@@ -49,7 +49,7 @@ pub(super) struct Normal {
     steepness: Matrix,
 }
 
-#[pulp::with_simd(softplus = Arch::new())]
+#[pulp::with_simd(softplus = arch())]
 #[inline(always)]
 fn softplus_with<S: Simd>(simd: S, values: &mut [f32], slopes: &mut [f32], least: f32) {
     for at in Lanes::<S, f32>::strides(values.len()) {

@@ -7,7 +7,7 @@ use super::Decipher;
 use super::network::Normal;
 use crate::nn::{Matrix, Network, normal_noise};
 use crate::random::{Key, Purpose};
-use crate::simd::{Arch, Lanes, Row, Simd};
+use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Error, Progress, Result};
 
 /// Patterns are in counts per this many.
@@ -160,7 +160,7 @@ fn sorting_network(len: usize) -> Vec<(usize, usize)> {
 }
 
 /// Of the exponentials, lane by lane, as R's `quantile()` defines them.
-#[pulp::with_simd(quartiles = Arch::new())]
+#[pulp::with_simd(quartiles = arch())]
 #[inline(always)]
 fn quartiles_with<S: Simd>(simd: S, logs: &mut [Row], exchanges: &[(usize, usize)]) -> [Row; 2] {
     for &(first, second) in exchanges {

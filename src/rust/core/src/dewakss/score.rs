@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::counts::{Block, Counts, Packed, TILE_GENES, add_cell};
 use crate::graph::Normalization;
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// Their inner products take 128 MB.
@@ -100,7 +100,7 @@ impl<'a> Scorer<'a> {
     }
 }
 
-#[pulp::with_simd(by_gram = Arch::new())]
+#[pulp::with_simd(by_gram = arch())]
 #[inline(always)]
 fn by_gram_with<S: Simd>(simd: S, gram: &[Vec<f32>], combination: &Combination) -> [f64; Row::LEN] {
     let (cells, weights) =
@@ -119,7 +119,7 @@ fn by_gram_with<S: Simd>(simd: S, gram: &[Vec<f32>], combination: &Combination) 
     totals.map(|total| total.max(0.0))
 }
 
-#[pulp::with_simd(directly = Arch::new())]
+#[pulp::with_simd(directly = arch())]
 #[inline(always)]
 fn directly_with<S: Simd>(
     simd: S,
@@ -137,7 +137,7 @@ fn directly_with<S: Simd>(
     totals
 }
 
-#[pulp::with_simd(streamed = Arch::new())]
+#[pulp::with_simd(streamed = arch())]
 #[inline(always)]
 fn streamed_with<S: Simd>(
     simd: S,

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::{Sources, mark_neighbors, tour};
 use crate::counts::{Counts, freeman_tukey};
 use crate::output::{Denoiser, Filler, GeneSelection};
-use crate::simd::{Arch, Simd};
+use crate::simd::{Simd, arch};
 use crate::{Error, Progress, Result};
 
 /// Genes per slab. One step adds sparse rows into a column that stays in the first-level cache; more
@@ -135,7 +135,7 @@ impl Smoother<'_> {
     }
 }
 
-#[pulp::with_simd(average = Arch::new())]
+#[pulp::with_simd(average = arch())]
 #[inline(always)]
 fn average_with<S: Simd>(
     _simd: S,

@@ -5,7 +5,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Graph;
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// A walk of which less than this has avoided its start keeps its last row. It is trapped, as are two
@@ -60,7 +60,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-#[pulp::with_simd(spread = Arch::new())]
+#[pulp::with_simd(spread = arch())]
 #[inline(always)]
 fn spread_with<S: Simd>(_simd: S, graph: &Graph, rows: &[Masses], next: &mut [Masses]) {
     next.fill([0.0; Row::LEN]);

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::edges::{Edge, Edges};
 use super::{Graph, Kernel, Mode};
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Error, Progress, Result};
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -230,7 +230,7 @@ fn only_if(holds: bool, value: f64) -> f64 {
 }
 
 /// Replaces each x by e^(offset - x), or by zero where that is negligible, and returns their sum.
-#[pulp::with_simd(decay = Arch::new())]
+#[pulp::with_simd(decay = arch())]
 #[inline(always)]
 fn decay_with<S: Simd>(simd: S, exponents: &mut Vec<f64>, offset: f64) -> f64 {
     let (len, zero) = (exponents.len(), Lanes::splat(simd, 0.0));

@@ -11,7 +11,7 @@ use super::{ESTIMATES, GRAPHS, Neighborhoods, REGRESSIONS};
 use crate::counts::{Counts, Entries};
 use crate::graph::{Sources, mark_neighbors};
 use crate::output::GeneSelection;
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 use crate::{Error, Progress, Result};
 
 /// The most genes of a slab. A fold's sums then stay in the first-level cache.
@@ -135,7 +135,7 @@ impl<'s, 'a> Slab<'s, 'a> {
 }
 
 /// The cell's own counts, and its neighbours' pooled counts over their pooled depth.
-#[pulp::with_simd(average = Arch::new())]
+#[pulp::with_simd(average = arch())]
 #[inline(always)]
 fn average_with<S: Simd>(
     _simd: S,
@@ -162,7 +162,7 @@ fn average_with<S: Simd>(
 }
 
 /// The gene's mean, and regressions on the embedding with the cell left out.
-#[pulp::with_simd(regress = Arch::new())]
+#[pulp::with_simd(regress = arch())]
 #[inline(always)]
 fn regress_with<S: Simd>(
     simd: S,

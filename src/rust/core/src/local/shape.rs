@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use statrs::function::gamma::ln_gamma;
 
-use crate::simd::{Arch, Lanes, MAX_LANES, Simd, strides};
+use crate::simd::{Lanes, MAX_LANES, Simd, arch, strides};
 
 /// The candidates are 2^-3, 2^-2, ..., 2^9.
 const CANDIDATES: usize = 13;
@@ -53,7 +53,7 @@ pub fn likelihoods(mut counts: Vec<f64>, mut expected: Vec<f64>) -> PerCandidate
     logs.map(|log| (log - best).exp())
 }
 
-#[pulp::with_simd(subtract_costs = Arch::new())]
+#[pulp::with_simd(subtract_costs = arch())]
 #[inline(always)]
 fn subtract_costs_with<S: Simd>(
     simd: S,

@@ -3,7 +3,7 @@
 use super::estimates::Panel;
 use super::shape::ln_rising_ratio;
 use super::{ESTIMATES, GRAPHS};
-use crate::simd::{Arch, Lanes, Row, Simd};
+use crate::simd::{Lanes, Row, Simd, arch};
 
 /// The prior has a body and a tail. Their shapes are these multiples of the one Gamma that fits best.
 const SHAPE_FACTORS: [f32; 2] = [1.5, 0.1];
@@ -41,7 +41,7 @@ pub struct Law {
     pub tail: Row,
 }
 
-#[pulp::with_simd(update = Arch::new())]
+#[pulp::with_simd(update = arch())]
 #[inline(always)]
 pub fn update_with<S: Simd>(
     simd: S,

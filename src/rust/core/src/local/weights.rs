@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::ESTIMATES;
 use super::estimates::{Panel, Slab};
-use crate::simd::{Arch, Lanes, Row, Simd};
+use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// Cells per task.
@@ -104,7 +104,7 @@ impl Panel {
     }
 }
 
-#[pulp::with_simd(note = Arch::new())]
+#[pulp::with_simd(note = arch())]
 #[inline(always)]
 fn note_with<S: Simd>(
     simd: S,
@@ -182,7 +182,7 @@ fn terms<S: Simd>(
 }
 
 /// The molecules that each estimate accounts for.
-#[pulp::with_simd(share_out = Arch::new())]
+#[pulp::with_simd(share_out = arch())]
 #[inline(always)]
 fn share_out_with<S: Simd>(simd: S, panels: &[Panel], coefficients: PerEstimate) -> PerEstimate {
     let mut credit = [Lanes::splat(simd, 0.0); ESTIMATES];
@@ -203,7 +203,7 @@ fn share_out_with<S: Simd>(simd: S, panels: &[Panel], coefficients: PerEstimate)
 }
 
 /// The Poisson log likelihood of the mixture less that of the gene's mean. Both have the same total.
-#[pulp::with_simd(log_ratio = Arch::new())]
+#[pulp::with_simd(log_ratio = arch())]
 #[inline(always)]
 fn log_ratio_with<S: Simd>(simd: S, panels: &[Panel], coefficients: PerEstimate) -> f32 {
     let mut total = Lanes::splat(simd, 0.0);

@@ -8,7 +8,7 @@ use faer::{Accum, Mat, MatMut, Par};
 use rayon::prelude::*;
 
 use super::{Neighbor, Points};
-use crate::simd::{Arch, Simd};
+use crate::simd::{Simd, arch};
 use crate::{Progress, Result};
 
 /// Queries per product: enough to run it at full speed, few enough to keep the scores in the cache.
@@ -61,7 +61,7 @@ pub fn search<T: Send>(
     )
 }
 
-#[pulp::with_simd(manhattan_scores = Arch::new())]
+#[pulp::with_simd(manhattan_scores = arch())]
 #[inline(always)]
 fn manhattan_scores_with<S: Simd>(
     _simd: S,
@@ -88,7 +88,7 @@ fn manhattan_scores_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(select = Arch::new())]
+#[pulp::with_simd(select = arch())]
 #[inline(always)]
 fn select_with<S: Simd>(
     _simd: S,

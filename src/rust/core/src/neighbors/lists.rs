@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::{Neighbor, Points, exact, search_exactly};
 use crate::random::{Key, Purpose};
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// The share of the sample's true neighbours that must be found. The promise is 0.98.
@@ -174,7 +174,7 @@ impl Best {
     }
 }
 
-#[pulp::with_simd(offer = Arch::new())]
+#[pulp::with_simd(offer = arch())]
 #[inline(always)]
 fn offer_with<S: Simd>(_simd: S, best: &mut Best, scores: &[Row], cells: &[u32], len: usize) {
     for (scores, cells) in scores.iter().zip(cells.chunks(Row::LEN)) {

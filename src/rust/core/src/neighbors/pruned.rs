@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
 use super::{Neighbor, Points, distance};
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// Cells in a leaf and queries in a group: the bits of a mask.
@@ -98,7 +98,7 @@ pub fn search<T: Send>(
 }
 
 /// For each query, cells among which are its nearest: a distance in the high bits, the cell in the low.
-#[pulp::with_simd(visit = Arch::new())]
+#[pulp::with_simd(visit = arch())]
 #[inline(always)]
 fn visit_with<S: Simd>(
     simd: S,

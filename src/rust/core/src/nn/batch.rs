@@ -1,7 +1,7 @@
 //! The counts of a few cells, over a network's genes.
 
 use crate::counts::Counts;
-use crate::simd::{Arch, Lanes, Simd};
+use crate::simd::{Lanes, Simd, arch};
 use crate::{Error, Result};
 
 const UNUSED: u32 = u32::MAX;
@@ -83,7 +83,7 @@ fn total(counts: &[f32]) -> f32 {
     sums.into_iter().chain(rest.iter().map(|&count| count.into())).sum::<f64>() as f32
 }
 
-#[pulp::with_simd(take_logarithms = Arch::new())]
+#[pulp::with_simd(take_logarithms = arch())]
 #[inline(always)]
 fn take_logarithms_with<S: Simd>(simd: S, counts: &mut [f32]) {
     for at in Lanes::<S, f32>::strides(counts.len()) {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::{BLOCK_CELLS, Batch, Cells, Decoder, Matrix, Network};
 use crate::output::{Denoiser, Filler, GeneSelection};
-use crate::simd::{Arch, Lanes, Row, Simd};
+use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Error, Progress, Result};
 
 /// What the logits of `block` are linear in. `z` is dimensions x cells.
@@ -104,7 +104,7 @@ impl Denoiser for Imputer<'_> {
     }
 }
 
-#[pulp::with_simd(scaled_exponentials = Arch::new())]
+#[pulp::with_simd(scaled_exponentials = arch())]
 #[inline(always)]
 fn scaled_exponentials_with<S: Simd>(simd: S, logits: &mut [Row], log_scales: &Row) {
     for row in logits {

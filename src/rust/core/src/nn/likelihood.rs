@@ -15,7 +15,7 @@ use super::layers::Linear;
 use super::matrix::{Matrix, add_transposed_product};
 use super::parameter::{Parameter, Source, Start, Update};
 use crate::Result;
-use crate::simd::{Arch, Lanes, Row, Simd};
+use crate::simd::{Lanes, Row, Simd, arch};
 
 const EPSILON: f32 = 1e-5;
 /// At this size the law is Poisson to single precision, and larger ones could overflow.
@@ -170,7 +170,7 @@ impl CountLayer {
     }
 }
 
-#[pulp::with_simd(sizes_from_logs = Arch::new())]
+#[pulp::with_simd(sizes_from_logs = arch())]
 #[inline(always)]
 fn sizes_from_logs_with<S: Simd>(simd: S, values: &mut [f32]) {
     for at in Floats::<S>::strides(values.len()) {
@@ -180,7 +180,7 @@ fn sizes_from_logs_with<S: Simd>(simd: S, values: &mut [f32]) {
 
 /// Replaces each logit by the exponential of its distance from its cell's largest. Gives the largest
 /// logits and the sums.
-#[pulp::with_simd(exponentiate = Arch::new())]
+#[pulp::with_simd(exponentiate = arch())]
 #[inline(always)]
 fn exponentiate_with<S: Simd>(simd: S, logits: &mut [Row]) -> (Row, Row) {
     /// Far below what matters beside ε, and far above the subnormals.
@@ -207,7 +207,7 @@ fn exponentiate_with<S: Simd>(simd: S, logits: &mut [Row]) -> (Row, Row) {
     (largest, sums)
 }
 
-#[pulp::with_simd(panel_losses = Arch::new())]
+#[pulp::with_simd(panel_losses = arch())]
 #[inline(always)]
 fn panel_losses_with<S: Simd>(simd: S, panel: &mut Panel<'_>) -> [f64; Row::LEN] {
     let mut totals = [0.0; Row::LEN];
@@ -224,7 +224,7 @@ fn panel_losses_with<S: Simd>(simd: S, panel: &mut Panel<'_>) -> [f64; Row::LEN]
     totals
 }
 
-#[pulp::with_simd(panel_slopes = Arch::new())]
+#[pulp::with_simd(panel_slopes = arch())]
 #[inline(always)]
 fn panel_slopes_with<S: Simd>(simd: S, panel: &mut Panel<'_>) {
     let (scales, mut pulls, mut sums) = (panel.scales, Row::default(), Row::default());
@@ -267,7 +267,7 @@ fn digamma_rest<S: Simd>(y: Floats<S>) -> Floats<S> {
 }
 
 /// For each gene, the sum of digamma(x + r) - digamma(r) over its counts.
-#[pulp::with_simd(digamma_sums = Arch::new())]
+#[pulp::with_simd(digamma_sums = arch())]
 #[inline(always)]
 fn digamma_sums_with<S: Simd>(simd: S, batch: &Batch, sizes: &[f32]) -> Vec<f32> {
     let (mut at_zero, mut sums, mut terms) = (sizes.to_vec(), vec![0.0; sizes.len()], Vec::new());

@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut, Range};
 
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
-use crate::simd::{Arch, Row, Simd};
+use crate::simd::{Row, Simd, arch};
 
 /// The sums that a kernel keeps in registers: four rows of a narrow panel, or one of a wide panel.
 pub type Block = [Row; 4];
@@ -239,7 +239,7 @@ impl IndexMut<(usize, usize)> for Matrix {
 }
 
 /// Adds `left * right` to `sums`; those two are panels.
-#[pulp::with_simd(add_product = Arch::new())]
+#[pulp::with_simd(add_product = arch())]
 #[inline(always)]
 pub fn add_product_with<S: Simd>(simd: S, left: &Matrix, right: &[Row], sums: &mut [Row]) {
     for (block, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
@@ -248,7 +248,7 @@ pub fn add_product_with<S: Simd>(simd: S, left: &Matrix, right: &[Row], sums: &m
 }
 
 /// Adds `left' * right` to `sums`; those two are panels.
-#[pulp::with_simd(add_transposed_product = Arch::new())]
+#[pulp::with_simd(add_transposed_product = arch())]
 #[inline(always)]
 pub fn add_transposed_product_with<S: Simd>(
     simd: S,

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::matrix::{BLOCK_VALUES, Block, Layout, Matrix};
 use crate::random::{Key, Purpose, Stream};
-use crate::simd::{Arch, Lanes, Simd};
+use crate::simd::{Lanes, Simd, arch};
 use crate::{Error, Result};
 
 /// The law of a fresh weight.
@@ -198,7 +198,7 @@ impl Parameter {
     }
 }
 
-#[pulp::with_simd(descend = Arch::new())]
+#[pulp::with_simd(descend = arch())]
 #[inline(always)]
 fn descend_with<S: Simd, G: Gradient>(
     simd: S,

@@ -7,7 +7,7 @@ use super::batch::Batch;
 use super::matrix::{Block, Layout, Matrix};
 use super::parameter::{Gradient, Parameter, Source, Start, Update};
 use crate::Result;
-use crate::simd::{Arch, Simd};
+use crate::simd::{Simd, arch};
 
 pub struct SparseLayer {
     /// Genes x outputs, in wide panels.
@@ -57,7 +57,7 @@ fn add_scaled<S: Simd>(simd: S, sums: &mut Block, terms: &Block, factor: f32) {
 }
 
 /// Goes by gene, so that the weights stream by once while the cells' sums stay in the nearest cache.
-#[pulp::with_simd(scatter = Arch::new())]
+#[pulp::with_simd(scatter = arch())]
 #[inline(always)]
 fn scatter_with<S: Simd>(
     simd: S,

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 pub use selection::GeneSelection;
 
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Error, Progress, Result};
 
 /// A fitted method with its counts. A value must not depend on which others are asked for.
@@ -103,7 +103,7 @@ impl Scale<'_> {
     }
 }
 
-#[pulp::with_simd(log_normalize = Arch::new())]
+#[pulp::with_simd(log_normalize = arch())]
 #[inline(always)]
 fn log_normalize_with<S: Simd>(simd: S, column: &mut [f64], before: f64, after: f64) {
     for at in strides::<S>(column.len()) {

@@ -5,7 +5,7 @@
 //! ever longer rounds the finished ones leave.
 
 use super::Key;
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 
 /// Inversion costs a step for each unit of the draw; above this mean a Gamma-Poisson pair is cheaper.
 const MAX_INVERTED_MEAN: f64 = 256.0;
@@ -89,7 +89,7 @@ impl NegativeBinomials {
     }
 }
 
-#[pulp::with_simd(walk = Arch::new())]
+#[pulp::with_simd(walk = arch())]
 #[inline(always)]
 fn walk_with<S: Simd>(simd: S, state: &mut NegativeBinomials, walks: usize, values: &mut [f64]) {
     let NegativeBinomials { slot, shape, ratio, mass, left, steps } = state;

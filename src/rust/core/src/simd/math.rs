@@ -129,9 +129,9 @@ impl<S: Simd, T: Real> Lanes<S, T> {
 mod tests {
     use super::*;
     use crate::random::{Key, Purpose};
-    use crate::simd::Arch;
+    use crate::simd::arch;
 
-    #[pulp::with_simd(dispatched = Arch::new())]
+    #[pulp::with_simd(dispatched = arch())]
     #[inline(always)]
     fn evaluate<S: Simd, T: Real>(simd: S, logs: &[T], values: &[T]) -> [Vec<T>; 5] {
         let mut results = [(); 5].map(|()| logs.to_vec());

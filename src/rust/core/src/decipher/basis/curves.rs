@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::CURVES;
 use crate::Result;
 use crate::nn::{Linear, Matrix, Source, Start, Update};
-use crate::simd::{Arch, Lanes, Simd};
+use crate::simd::{Lanes, Simd, arch};
 
 /// (outputs, inputs) of each layer. Every weight has the prior N(0, 1 / inputs).
 const LAYERS: [(usize, usize); 3] = [(32, 1), (32, 32), (1, 32)];
@@ -21,7 +21,7 @@ pub struct Drawn {
 }
 
 /// The logistic function, or tanh.
-#[pulp::with_simd(squash = Arch::new())]
+#[pulp::with_simd(squash = arch())]
 #[inline(always)]
 fn squash_with<S: Simd>(simd: S, values: &mut [f32], is_tanh: bool) {
     let (gain, offset) = if is_tanh { (2.0, 1.0) } else { (1.0, 0.0) };

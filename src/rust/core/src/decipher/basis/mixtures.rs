@@ -14,7 +14,7 @@ use super::CURVES;
 use crate::Result;
 use crate::nn::{Matrix, Parameter, Source, Start, Update, add_product};
 use crate::random::Key;
-use crate::simd::{Arch, Lanes, Row, Simd};
+use crate::simd::{Lanes, Row, Simd, arch};
 
 const STICKS: usize = CURVES - 1;
 /// The rows of a pattern's parameters: the sticks' means, the logs of their sds, and the log scale.
@@ -98,7 +98,7 @@ fn break_sticks<S: Simd>(
     drawn
 }
 
-#[pulp::with_simd(draw_panel = Arch::new())]
+#[pulp::with_simd(draw_panel = arch())]
 #[inline(always)]
 fn draw_panel_with<S: Simd>(
     simd: S,
@@ -115,7 +115,7 @@ fn draw_panel_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(add_panel = Arch::new())]
+#[pulp::with_simd(add_panel = arch())]
 #[inline(always)]
 fn add_panel_with<S: Simd>(
     simd: S,

@@ -35,7 +35,6 @@ pub struct Decomposition {
     pub scales: Array2<f64>,
     /// Trajectories x genes x draws x curves.
     pub weights: Array4<f64>,
-    pub steps: usize,
 }
 
 /// How far a gene's patterns differ between two trajectories.
@@ -94,7 +93,6 @@ pub fn decompose(
                 draws[draw][(curve, pattern(trajectory, gene))].into()
             },
         ),
-        steps,
     })
 }
 

@@ -16,7 +16,7 @@ use super::Target;
 use crate::posterior::likelihood::tails::concentration;
 use crate::posterior::{choose, logistic, logit};
 use crate::random::Key;
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 
 /// Nodes lie at `peak + sd · sinh τ`, for even steps of τ within this reach.
 const NODES: usize = 40;
@@ -136,7 +136,7 @@ impl Nodes {
 }
 
 /// The posterior after the entry's count, or else the prior.
-#[pulp::with_simd(nodes = Arch::new())]
+#[pulp::with_simd(nodes = arch())]
 #[inline(always)]
 fn nodes_with<S: Simd>(simd: S, entry: &Entry, after_count: bool) -> Nodes {
     let Entry { alpha, concentration, thinning, factors, .. } = *entry;
@@ -227,7 +227,7 @@ impl Mixture {
 }
 
 /// The log-probability of `k` without its gamma functions, and floor((shape - 1) o(k)).
-#[pulp::with_simd(weigh = Arch::new())]
+#[pulp::with_simd(weigh = arch())]
 #[inline(always)]
 fn weigh_with<S: Simd>(simd: S, mixture: &Mixture, k: f64) -> (f64, f64) {
     let Mixture { shape, at_zero, per_step, odds } = mixture;

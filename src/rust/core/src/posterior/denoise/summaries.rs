@@ -6,7 +6,7 @@ use super::{Summary, Target};
 use crate::posterior::likelihood::tails::rising;
 use crate::posterior::{Genes, LIGHTEST_TAIL};
 use crate::random::{Key, NegativeBinomials, Purpose};
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 
 /// Genes per batch of modes or draws, so that the scratch space stays in the cache.
 const BATCH: usize = 2048;
@@ -232,7 +232,7 @@ impl Cell<'_> {
     }
 }
 
-#[pulp::with_simd(moments = Arch::new())]
+#[pulp::with_simd(moments = arch())]
 #[inline(always)]
 fn moments_with<S: Simd>(
     simd: S,
@@ -281,7 +281,7 @@ impl Average {
     }
 }
 
-#[pulp::with_simd(accumulate = Arch::new())]
+#[pulp::with_simd(accumulate = arch())]
 #[inline(always)]
 fn accumulate_with<S: Simd>(
     simd: S,
@@ -305,7 +305,7 @@ fn accumulate_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(tabulate = Arch::new())]
+#[pulp::with_simd(tabulate = arch())]
 #[inline(always)]
 fn tabulate_with<S: Simd>(
     simd: S,
@@ -328,7 +328,7 @@ fn tabulate_with<S: Simd>(
 }
 
 /// Dispatched so that `floor` is one instruction.
-#[pulp::with_simd(modes = Arch::new())]
+#[pulp::with_simd(modes = arch())]
 #[inline(always)]
 fn modes_with<S: Simd>(_simd: S, values: &mut [f64], laws: &Laws<Vec<f64>>) {
     for (i, value) in values.iter_mut().enumerate() {

@@ -9,7 +9,7 @@ use crate::counts::products::{Weight, sum_over_genes};
 use crate::counts::{CellSubset, Counts, Entries, scan};
 use crate::newton::Bend;
 use crate::posterior::softplus;
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Progress, Result};
 
 /// One polynomial for each cell, valid on [`ByCell::range`]. The cells' weights play no part.
@@ -192,7 +192,7 @@ fn tailed_values(
 }
 
 /// Levels x nodes.
-#[pulp::with_simd(level_terms = Arch::new())]
+#[pulp::with_simd(level_terms = arch())]
 #[inline(always)]
 fn level_terms_with<S: Simd>(
     simd: S,
@@ -215,7 +215,7 @@ fn level_terms_with<S: Simd>(
 }
 
 /// Adds how each entry's level differs from a zero.
-#[pulp::with_simd(add_changes = Arch::new())]
+#[pulp::with_simd(add_changes = arch())]
 #[inline(always)]
 fn add_changes_with<S: Simd>(
     simd: S,
@@ -234,7 +234,7 @@ fn add_changes_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(ln_1p_of = Arch::new())]
+#[pulp::with_simd(ln_1p_of = arch())]
 #[inline(always)]
 fn ln_1p_of_with<S: Simd>(simd: S, capture: &[f64], odds: f64, lost: &mut [f64]) {
     for at in strides::<S>(capture.len()) {
@@ -242,7 +242,7 @@ fn ln_1p_of_with<S: Simd>(simd: S, capture: &[f64], odds: f64, lost: &mut [f64])
     }
 }
 
-#[pulp::with_simd(gate_terms = Arch::new())]
+#[pulp::with_simd(gate_terms = arch())]
 #[inline(always)]
 fn gate_terms_with<S: Simd>(simd: S, lost: &[f64], shape: f64, logit_gate: f64, terms: &mut [f64]) {
     for at in strides::<S>(lost.len()) {

@@ -8,7 +8,7 @@ use super::{COORDINATES, Chebyshev, Data, GATE, Model, ODDS, Point, SHAPE, TAIL,
 use crate::counts::products::{Weight, sum_over_cells};
 use crate::counts::{CellSubset, Counts, Entries, scan};
 use crate::posterior::{logistic, softplus};
-use crate::simd::{Arch, Lanes, Simd, strides};
+use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Progress, Result};
 
 /// A function of one gene's [`Point`], to second order.
@@ -174,7 +174,7 @@ fn cells_by_level(
     Ok(tables)
 }
 
-#[pulp::with_simd(add_to_levels = Arch::new())]
+#[pulp::with_simd(add_to_levels = arch())]
 #[inline(always)]
 fn add_to_levels_with<S: Simd>(
     simd: S,
@@ -193,7 +193,7 @@ fn add_to_levels_with<S: Simd>(
     }
 }
 
-#[pulp::with_simd(expand = Arch::new())]
+#[pulp::with_simd(expand = arch())]
 #[inline(always)]
 fn expand_with<S: Simd>(
     simd: S,
@@ -259,7 +259,7 @@ fn over_levels<S: Simd>(simd: S, likelihood: &ByGene<'_>, index: usize, point: P
 }
 
 /// The negative binomial's terms that are smooth in z, for a gene with `total` molecules.
-#[pulp::with_simd(over_nodes = Arch::new())]
+#[pulp::with_simd(over_nodes = arch())]
 #[inline(always)]
 fn over_nodes_with<S: Simd>(
     simd: S,

@@ -1,0 +1,216 @@
+# Whatever goes in, what comes out is finite, or is limpid's own error.
+
+oddInputs <- function() {
+  counts <- as.matrix(SingleCellExperiment::counts(tinyCells()))
+  named <- function(genes, cells) `dimnames<-`(counts, list(rep_len(genes, 14L), rep_len(cells, 48L)))
+  random <- lapply(stats::setNames(nm = 1:6), function(seed) {
+    withr::with_seed(seed, {
+      size <- c(sample(c(2:4, 30L), 1L), sample(c(3L, 12L, 40L), 1L))
+      means <- outer(10^stats::runif(size[1L], -2, seed), 10^stats::runif(size[2L], -1, 1))
+      matrix(stats::rnbinom(prod(size), mu = means, size = 10^stats::runif(1L, -1, 2)), size[1L]) + (1:size[1L] == 1L)
+    })
+  })
+  c(
+    random,
+    list(
+      `one huge count` = replace(counts, 20L, 2^31 - 1),
+      `all near 2^31` = 2^31 - counts,
+      `largest integers` = `storage.mode<-`(pmin(counts * 2^29, 2^31 - 1), "integer"),
+      `one gene` = counts[1L, , drop = FALSE] + 1,
+      `one gene with counts` = rbind(counts[1L, ] + 1, 0, 0),
+      `two cells` = counts[, 1:2],
+      `identical cells` = unname(counts[, rep(1L, 48L)]),
+      `two kinds of cell` = unname(counts[, rep(1:2, 24L)]),
+      `all ones` = counts * 0 + 1,
+      `all zeros` = counts * 0,
+      `no gene shared` = diag(24L),
+      `odd names` = named(c("%s%n", "{x}", "\u57fa\u56e0", "<b>", "`r 1`", " ", "a\nb"), paste0("\u00e4%d{", 1:48)),
+      `missing names` = named(c(NA, ""), c("", NA, "a"))
+    )
+  )
+}
+
+followCells <- function(x) {
+  x <- runDecipher(x, epochs = 3L)
+  for (name in unique(x$group)) {
+    x <- runTrajectory(x, rep_len(1:3, ncol(x)), 1:3, cells = x$group == name, name = name)
+  }
+  list(x, genePatterns(x), geneCovariances(x), plotTrajectory(x), rotateDecipher(x, seq_len(ncol(x))))
+}
+
+callsOnCounts <- list(
+  local = function(x) list(denoise(x), denoise(x, summary = "sample"), denoise(x, summary = "mode")),
+  posterior = function(x) {
+    lapply(c("mean", "mode", "variance"), denoise, x = x, method = "posterior", model = "zinbvcp")
+  },
+  shared = function(x) list(denoise(x, "posterior", sharedP = TRUE), simulate(fitPosterior(x))),
+  tails = function(x) denoise(x, "posterior", tails = "bnb", components = 2),
+  laplace = function(x) drawCounts(x, fitPosterior(x, inference = "laplace", draws = 2)),
+  svi = function(x) denoise(x, "posterior", inference = "svi", rank = 1, steps = 10, draws = 2),
+  dewakss = function(x) list(denoise(x, "dewakss"), denoise(x, "dewakss", metric = "correlation", search = "hnsw")),
+  vae = function(x) list(runVae(x, batch = "group", epochs = 2L), denoise(x, "vae", epochs = 2L)),
+  decipher = followCells,
+  compare = function(x) compareDenoisers(x)[c("gain", "se")],
+  small = function(x) list(freemanTukey(x), splitMolecules(x), choosePCs(x)),
+  spectrum = function(x) plot(varianceSpectrum(denoise(x, "posterior"))),
+  plots = function(x) list(plot(fitPosterior(x)), plot(fitLocal(x)), plotDenoised(denoise(x), 1L)),
+  abundance = function(x) {
+    points <- t(SingleCellExperiment::counts(x))
+    runAbundance(points, rep_len(1:6, ncol(x)), rep_len(1:2, ncol(x)))
+  },
+  export = function(x) exportH5AD(x, tempfile())
+)
+
+test_that("odd counts give finite results or a refusal", {
+  inputs <- oddInputs()
+  cases <- someCases(asplit(as.matrix(expand.grid(names(callsOnCounts), names(inputs))), 1L), 0.5)
+  withr::local_seed(1L)
+  faults <- vapply(cases, FUN.VALUE = "", function(case) {
+    x <- SingleCellExperiment::SingleCellExperiment(list(counts = inputs[[case[[2L]]]]))
+    x$group <- rep_len(c("a", "b"), ncol(x))
+    faultOf(callsOnCounts[[case[[1L]]]](x))
+  })
+  expectNoFaults(stats::setNames(faults, vapply(cases, toString, "")))
+})
+
+oddValues <- alist(
+  NULL,
+  NA,
+  NaN,
+  Inf,
+  -1,
+  0,
+  1e-300,
+  0.5,
+  1,
+  2^31,
+  1e300,
+  TRUE,
+  "",
+  "%s{",
+  c(2, 1),
+  double(),
+  list(1),
+  sum
+)
+
+test_that("every argument, at and past its range, gives a finite result or a refusal", {
+  x <- tinyCells()
+  held <- tinyResults(x)
+  fits <- tinyFits(x)
+  withr::local_dir(withr::local_tempdir())
+  withr::local_seed(1L)
+  usual <- list(
+    choosePCs = list(x = x),
+    compareDenoisers = list(x = x, methods = "posterior"),
+    denoise = list(x = x, method = "posterior"),
+    disruptionScores = list(x = held, genes = 1:2),
+    drawCounts = list(x = x, fit = fits$local),
+    exportH5AD = list(x = x, path = "cells.h5ad", overwrite = TRUE),
+    fitDecipher = list(x = x, epochs = 1L),
+    fitDewakss = list(x = x, pcs = 3, k = 5),
+    fitLocal = list(x = x),
+    fitPosterior = list(x = x),
+    fitVae = list(x = x, epochs = 1L),
+    freemanTukey = list(x = x),
+    geneCovariances = list(x = held),
+    genePatterns = list(x = held, draws = 2L),
+    getFit = list(x = held, name = "local"),
+    getGraph = list(x = held, from = "smooth"),
+    knownPosterior = list(r = 1, p = 0.5),
+    materialize = list(x = held),
+    mockCells = list(nCells = 9L, nGenes = 9L),
+    parameterDraws = list(fit = fits$laplace, n = 2L),
+    plotDenoised = list(x = held, genes = 1L, from = "denoised"),
+    plotDiffAbundance = list(x = held),
+    plotGenePatterns = list(x = held, genes = 1L),
+    plotTrajectory = list(x = held),
+    rotateDecipher = list(x = held, v1 = "pseudotime"),
+    runAbundance = list(x = held, sample = "sample", condition = "condition", dimred = "decipherZ"),
+    runDecipher = list(x = x, fit = fits$decipher),
+    runTrajectory = list(x = held, clusters = "cellType", path = c("stem", "common")),
+    runVae = list(x = x, fit = fits$vae),
+    sampleDensity = list(x = held, sample = "sample", dimred = "decipherZ"),
+    splitMolecules = list(x = x),
+    summarizeAbundance = list(x = held, by = "cellType"),
+    varianceSpectrum = list(x = held, from = "denoised"),
+    writeReport = list(x = x, path = "report.html", overwrite = TRUE)
+  )
+  expect_setequal(
+    names(usual),
+    Filter(function(name) !methods::isGeneric(name), grep("^[a-z]", getNamespaceExports("limpid"), value = TRUE))
+  )
+  cases <- do.call(
+    c,
+    lapply(names(usual), function(export) {
+      grid <- expand.grid(export, setdiff(names(formals(export)), "..."), seq_along(oddValues))
+      asplit(as.matrix(grid), 1L)
+    })
+  )
+  cases <- someCases(cases, 0.2)
+  faults <- vapply(cases, FUN.VALUE = "", function(case) {
+    arguments <- usual[[case[[1L]]]]
+    arguments[case[[2L]]] <- list(eval(oddValues[[as.integer(case[[3L]])]]))
+    faultOf(do.call(case[[1L]], arguments))
+  })
+  label <- function(case) paste(case[[1L]], case[[2L]], deparse(oddValues[[as.integer(case[[3L]])]]))
+  expectNoFaults(stats::setNames(faults, vapply(cases, label, "")))
+})
+
+# The index of every part of a nested list.
+partsOf <- function(value, above = integer()) {
+  below <- if (is.list(value) && !is.data.frame(value)) {
+    lapply(seq_along(value), function(i) partsOf(value[[i]], c(above, i)))
+  }
+  c(if (length(above) > 0L) list(above), do.call(c, as.list(below)))
+}
+
+edits <- list(
+  removed = function(value) NULL,
+  cut = function(value) if (is.atomic(value) || is.list(value)) utils::head(value, -1L) else 1,
+  text = function(value) "a",
+  missing = function(value) if (is.atomic(value) && length(value) > 0L) replace(value, 1L, NA) else NA,
+  negative = function(value) if (is.numeric(value)) value - 1000L else value,
+  large = function(value) {
+    if (is.double(value)) {
+      value + 1e300
+    } else if (is.numeric(value)) {
+      value + 100000L
+    } else {
+      value
+    }
+  }
+)
+
+test_that("a fit that was edited or cut short gives a finite result or a refusal", {
+  x <- tinyCells()
+  fits <- tinyFits(x)
+  cases <- do.call(
+    c,
+    lapply(names(fits), function(kind) {
+      do.call(
+        c,
+        lapply(partsOf(fits[[kind]]), function(part) lapply(names(edits), function(edit) list(kind, part, edit)))
+      )
+    })
+  )
+  cases <- someCases(cases, 0.1)
+  faults <- vapply(cases, FUN.VALUE = "", function(case) {
+    fit <- unclass(fits[[case[[1L]]]])
+    fit[[case[[2L]]]] <- edits[[case[[3L]]]](fit[[case[[2L]]]])
+    class(fit) <- class(fits[[case[[1L]]]])
+    paste0(faultOf(list(fit, denoise(x, fit, seed = 1L)), mayBeDamaged = TRUE), faultOf(coef(fit)[0L], TRUE))
+  })
+  label <- function(case) {
+    names <- vapply(seq_along(case[[2L]]), FUN.VALUE = "", function(depth) {
+      holder <- if (depth == 1L) fits[[case[[1L]]]] else fits[[case[[1L]]]][[case[[2L]][seq_len(depth - 1L)]]]
+      c(names(holder)[case[[2L]][depth]], "[]")[1L]
+    })
+    paste(case[[1L]], paste(names, collapse = "$"), case[[3L]])
+  }
+  expectNoFaults(stats::setNames(faults, vapply(cases, label, "")))
+  for (fit in fits) {
+    fit$formatVersion <- .formatVersion + 1L
+    expectRefusal(denoise(x, fit), "newer limpid")
+  }
+})
