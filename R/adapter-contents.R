@@ -26,7 +26,7 @@
       values = SummarizedExperiment::assay(holder, assay, withDimnames = FALSE),
       genes = rownames(holder),
       cells = colnames(x),
-      geneColumns = SummarizedExperiment::rowData(holder),
+      geneColumns = SummarizedExperiment::rowData(holder, use.names = FALSE),
       scale = switch(as.character(assay), counts = "counts", logcounts = "log"),
       logBase = if (assay == "logcounts") 2
     )

@@ -1,4 +1,4 @@
-# What follows Decipher's training, on known biology and on a known truth; and time and memory through each interface.
+# What follows Decipher's training, on known biology and on a known truth.
 
 readExperiment <- function(set) {
   counts <- readSet(set)
@@ -59,47 +59,5 @@ benchTrajectoryDisruption <- function() {
     found <- disruptionScores(x, seed = seed)
     isDisrupted <- SummarizedExperiment::rowData(x)[found$gene, "disrupted"]
     reportRow(seed, vapply(found[scores], function(score) sum(isDisrupted[order(-score)[1:20]]), 0))
-  }
-}
-
-benchNetworksInterfaces <- function() {
-  reportTable("Networks: through each interface", c("Call", "Data", "Input", "Seconds", "Peak GB"))
-  report <- function(call, data, kind, timing) {
-    reportRow(call, data, kind, figure(timing$seconds, 2L), figure(timing$peak / 1e9, 2L))
-  }
-  counts <- SingleCellExperiment::counts(readExperiment("pbmc3k"))
-  kinds <- list(
-    matrix = identity,
-    SingleCellExperiment = function(counts) SingleCellExperiment::SingleCellExperiment(list(counts = counts)),
-    Seurat = function(counts) suppressWarnings(SeuratObject::CreateSeuratObject(counts))
-  )
-  runs <- list(
-    "runDecipher()" = function(x) runDecipher(x, seed = 1L, verbose = FALSE),
-    "runVae()" = function(x) runVae(x, seed = 1L, verbose = FALSE)
-  )
-  for (call in names(runs)) {
-    for (kind in names(kinds)) {
-      report(call, "pbmc3k", kind, measure(counts, runs[[call]], prepare = kinds[[kind]], repeats = 1L))
-    }
-    for (size in c(1e4, 1e5)) {
-      simulate <- function(size) mockCells(size, 2e4, depth = 3000, seed = 1L)
-      timing <- measure(size, runs[[call]], prepare = simulate, repeats = 1L)
-      report(call, paste(figure(size), "x 20,000, simulated"), "SingleCellExperiment", timing)
-    }
-  }
-
-  x <- runDecipher(readExperiment("aml_vangalen"), seed = 1L, verbose = FALSE)
-  x <- runTrajectory(x, "CellType", c("HSC", "Prog", "GMP", "ProMono", "Mono"), name = "healthy")
-  x <- runTrajectory(x, "CellType", paste0(c("HSC", "Prog", "GMP", "ProMono", "Mono"), "-like"), name = "malignant")
-  after <- list(
-    "predict()" = function(x) predict(getFit(x), x),
-    "denoise(), lazy" = function(x) denoise(x, "decipher", verbose = FALSE),
-    "geneCovariances()" = function(x) geneCovariances(x),
-    "runTrajectory()" = function(x) runTrajectory(x, "CellType", start = "HSC", end = "CD14", verbose = FALSE),
-    "genePatterns()" = function(x) genePatterns(x),
-    "disruptionScores()" = function(x) disruptionScores(x, seed = 1L)
-  )
-  for (call in names(after)) {
-    report(call, "aml_vangalen", "SingleCellExperiment", measure(x, after[[call]], repeats = 2L))
   }
 }

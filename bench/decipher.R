@@ -90,12 +90,14 @@ networkTargets <- c(scdecipher = 20, Decipher = 12, SCVI = 20)
 
 benchNetworksToTheEnd <- function() {
   reportRatios("Networks: trained to the end", "Epochs, test loss, accuracy in v and z: peer, then limpid")
-  for (model in c("scdecipher", "Decipher")) {
+  for (model in names(networkTargets)) {
     input <- withMethod(networkInput("paul15"), model)
     peer <- finishedPeer(model, "paul15", input, afresh = TRUE)
     ours <- timeNetwork(input)
     peer$score <- networkScores(peer, input)[c("epochs", "loss", "v", "z")]
     ours$score <- networkScores(ours$score, input)[c("epochs", "loss", "v", "z")]
+    peer$score <- stats::na.omit(peer$score)
+    ours$score <- stats::na.omit(ours$score)
     reportRatio(model, "paul15", peer, ours, networkTargets[[model]], digits = 5L)
   }
 }
@@ -103,9 +105,9 @@ benchNetworksToTheEnd <- function() {
 # SCVI always runs 400 epochs at these sizes. The other peers are granted an end as early as limpid's.
 benchNetworksByEpoch <- function() {
   reportRatios("Networks: the peer's median epoch of five, multiplied (extrapolated)", "Epochs: peer, limpid")
-  for (set in chosenSets(c("paul15", "kang_8donors_ctrl", "aml_vangalen"))) {
+  for (set in chosenSets(c("kang_8donors_ctrl", "aml_vangalen"))) {
     cells <- networkInput(set)
-    for (models in c(if (set != "paul15") list(c("scdecipher", "Decipher")), "SCVI")) {
+    for (models in list(c("scdecipher", "Decipher"), "SCVI")) {
       input <- withMethod(cells, models[1L])
       ours <- timeNetwork(input)
       ours$score <- length(ours$score$training$losses)

@@ -199,3 +199,37 @@ benchProductStart <- function() {
     reportRow(step, figure(stats::median(replicate(3L, run()))))
   }
 }
+
+# Each whole call is set against the work of its one hot kernel, so the shares are lower bounds.
+benchProductKernels <- function() {
+  counts <- SingleCellExperiment::counts(mockCells(1e4, 2000, output = "lazy", seed = 1L))
+  limits <- measurePython("limits", counts[1:2, 1:2], threads = threads, pins = "anndata")
+  reportTable(
+    paste0("Kernels, against ", figure(limits$flops / 1e9), " GFLOP/s and ", figure(limits$bytes / 1e9), " GB/s"),
+    c("Kernel", "Seconds", "Rate", "Share of the limit")
+  )
+  points <- matrix(stats::rnorm(2e4 * 60), 2e4)
+  report <- function(kernel, amount, unit, work) {
+    seconds <- stats::median(replicate(3L, timed(work())$seconds))
+    rate <- paste(figure(amount / seconds / 1e9), c(flops = "GFLOP/s", bytes = "GB/s")[[unit]])
+    reportRow(kernel, figure(seconds), rate, paste0(round(100 * amount / seconds / limits[[unit]]), "%"))
+  }
+  report("Exact neighbours, 60 dimensions", 2 * 61 * 2e4^2, "flops", function() {
+    native("native_neighbors", embedding = points, others = 30L, metric = "euclidean", search = "exact")
+  })
+  report("Densities, 10 dimensions", 4 * 10 * 2e4^2, "flops", function() {
+    sampleDensity(points[, 1:10], rep_len(1:10, 2e4), variance = 1)
+  })
+  entries <- length(counts@x)
+  report("VAE, 5 epochs", 4.5 * (512 * entries + 768 * prod(dim(counts))), "flops", function() {
+    fitVae(counts, epochs = 5L, verbose = FALSE)
+  })
+  # A step reads and writes each weight of the first layers, and its two moments.
+  report("Decipher, 5 epochs", 4.5 * 1e4 / 64 * 256 * 2000 * 24, "bytes", function() {
+    fitDecipher(counts, epochs = 5L, verbose = FALSE)
+  })
+  fits <- list(`Posterior means` = fitPosterior(counts), `Local means` = fitLocal(counts))
+  for (kernel in names(fits)) {
+    report(kernel, 8 * prod(dim(counts)) + 12 * entries, "bytes", function() denoise(counts, fits[[kernel]]))
+  }
+}

@@ -31,7 +31,8 @@ compareSteps <- function(sharedP, models) {
       svi = list(inference = "svi", rank = 4L, steps = if (isQuick) 1000L else 150L),
       gradient = list(inference = "mcmc", chains = 1L, warmup = 20L, samples = 4L, acceptance = 0.5)
     )
-    for (job in names(jobs)) {
+    # With gates, even so short a chain takes tens of thousands of gradients. An SVI step takes the same one.
+    for (job in names(jobs)[seq_len(1L + (model == "nbvcp"))]) {
       peer <- measurePython("numpyro", counts, model = model, sharedP = sharedP, job = job, steps = 3L)
       label <- paste0(c(svi = "SVI step, ", gradient = "NUTS gradient, ")[[job]], model, if (sharedP) ", shared p")
       ours <- measureStep(counts, c(settings, jobs[[job]]))

@@ -51,13 +51,17 @@ test_that("every routine gives the same while R collects garbage at each allocat
     list(denoise(x[, 1:9], fits$mixture), denoise(x[14:1, ], fits$vae), parameterDraws(fits$svi, 2L))
     list(genePatterns(held), disruptionScores(held, genes = 1:2), varianceSpectrum(held, "denoised"))
     list(choosePCs(x), compareDenoisers(x, "posterior"), splitMolecules(x), sampleDensity(cbind(1:9), rep(1:3, 3L)))
+    list(
+      denoise(x[, 1:9], fitPosterior(x[, 10:48])),
+      runTrajectory(held, "condition", start = "control", end = "treated")
+    )
     .mostVariable(1:14, .readInput(x, .session()), .session())
   })
   unreached <- setdiff(ls(asNamespace("limpid"), pattern = "^native_"), sub(" .*", "", names(calls)))
-  expect_setequal(unreached, c("native_cores", "native_new_store", "native_append"))
+  expect_identical(unreached, c("native_append", "native_cores", "native_new_store", "native_pca"))
 
   # LIMPID_VALGRIND=true runs this under valgrind too, whose errors fail the test.
-  debugger <- if (nzchar(Sys.getenv("LIMPID_VALGRIND"))) c("-d", "valgrind --error-exitcode=9 -q")
+  debugger <- if (nzchar(Sys.getenv("LIMPID_VALGRIND"))) c("-d", "valgrind", "--debugger-args=--error-exitcode=9")
   sound <- callr::r(
     replay,
     list(calls, getLoadedDLLs()[["limpid"]][["path"]]),

@@ -149,7 +149,7 @@ test_that("nothing is replaced unless told, and a failure or an interrupt leaves
   expectRefusal(exportH5AD(smallCounts(), file.path(path, "x.h5ad")), "not a folder")
   expectRefusal(exportH5AD(smallCounts(), dirname(path), overwrite = TRUE), "names a folder")
   expectRefusal(exportH5AD(smallCells(), path, "spliced", overwrite = TRUE), "has no assay \"spliced\"")
-  expectRefusal(exportH5AD("counts", path, overwrite = TRUE), "`x` must be")
+  expectRefusal(exportH5AD(1:3, path, overwrite = TRUE), "`x` must be")
 
   # A matrix that signals `condition` once its values are read.
   breaking <- function(condition) {

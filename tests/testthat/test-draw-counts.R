@@ -16,7 +16,8 @@ test_that("data sets are independent draws around the posterior mean, and a seed
 test_that("a stored fit is found, and methods without draws are refused", {
   sce <- denoise(smallCells(), "posterior")
   draw <- function(...) drawCounts(..., seed = 2L, verbose = FALSE)
-  expect_identical(draw(sce), draw(assayOf(sce, "counts"), getFit(sce)))
+  expect_identical(draw(sce), draw(sce, getFit(sce)))
+  expect_identical(c(draw(sce)), c(draw(assayOf(sce, "counts"), getFit(sce))))
   expect_identical(draw(sce, "posterior"), draw(sce))
   expectRefusal(draw(sce, fitDewakss(sce, pcs = 5L, k = 10L)), "gives only means")
   expectRefusal(draw(sce, 3), "`fit` must be a fit")

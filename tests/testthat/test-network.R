@@ -106,7 +106,8 @@ test_that("damaged fits are refused", {
   expectRefusal(damage(weights = list(decoder.logSizes = NaN)), "damaged")
   expectRefusal(damage(weights = list(decoder.output.bias = 1)), "damaged")
   expectRefusal(damage(dimZ = 2e9), "damaged")
-  expectRefusal(damage(weights = lapply(fit$network$weights, `*`, 1e30)), "overflows")
+  fit$network$weights <- lapply(fit$network$weights, `*`, 1e30)
+  expectRefusal(predict(.sealFit(fit), smallCounts()), "overflows")
 })
 
 test_that("a saved fit gives the same embedding in a new process, on shuffled genes", {
