@@ -35,7 +35,7 @@
 #' @param path The clusters to pass through, in order.
 #' @param start,end In place of `path`: each a cluster or a gene.
 #' @param cells The cells to use, such as those of one condition: a logical vector or column, names or positions. They
-#'   alone make the centroids and get a time, and [genePatterns()] follows them even where the map mixes them with others.
+#'   alone make the centroids and get a time, and [genePatterns()] follows them even where the map mixes in others.
 #' @param name The name of the trajectory. It replaces an earlier one of that name.
 #' @return `x`, with the trajectory stored for [genePatterns()], and the times in the cell column `<name>.time`. Cells
 #'   off the path have `NA`.

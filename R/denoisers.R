@@ -8,7 +8,7 @@
 #   reads(settings)                               the kind of input, as .readInput() takes it
 #   summaries, scales(settings)                   what it can report; the first scale is the default for means
 #   perCell                                       the settings that may hold a value for each cell
-#   figure, sentence, sources                     for the report: what plot() shows, the method, and its keys in CITATION
+#   figure, sentence, sources                     for the report: what plot() shows, the method, its CITATION keys
 # and perhaps:
 #   fitsSomeGenes                                 TRUE if genes outside `subsetRow` are not denoised
 #   applies                                       further arguments of recipe(), which users may give with a fit

@@ -3,7 +3,7 @@
 # Those of the denoisers are in .denoisers().
 .methodSentences <- list(
   trajectories = list(
-    sentence = "Trajectories were drawn through the centroids of clusters in Decipher's map, and genes decoded along them",
+    sentence = "Trajectories were drawn through cluster centroids in Decipher's map, and genes decoded along them",
     sources = "decipher"
   ),
   abundance = list(

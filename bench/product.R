@@ -53,7 +53,7 @@ containers <- list(
   SingleCellExperiment = identity,
   matrix = SingleCellExperiment::counts,
   Seurat = function(x) SeuratObject::CreateSeuratObject(SingleCellExperiment::counts(x)),
-  `.h5ad` = function(x) HDF5Array::H5ADMatrix(exportH5AD(x, tempfile(fileext = ".h5ad"), "counts"))
+  `.h5ad` = function(x) exportH5AD(x, tempfile(fileext = ".h5ad"), "counts")
 )
 
 # Runs the calls in turn in one fresh process: a matrix of their seconds, peaks and seconds within Rust.
@@ -154,7 +154,7 @@ benchProductInterrupts <- function() {
   work <- function(calls) {
     options(limpid.maxSparse = 0)
     x <- SingleCellExperiment::counts(mockCells(3e4, 4000, output = "lazy", seed = 1L))
-    stored <- HDF5Array::H5ADMatrix(exportH5AD(x, tempfile()))
+    stored <- exportH5AD(x, tempfile())
     lazy <- denoise(x, "posterior", output = "lazy")
     points <- matrix(stats::rnorm(2e6), 1e5)
     state <- function() {

@@ -197,7 +197,7 @@ peerNeighbors <- function(points, wanted) {
   found <- NULL
   loading <- search(1L)[["elapsed"]]
   for (width in c(40L, 60L, 90L, 135L, 200L, 300L, 450L, 700L)) {
-    index@search <- width
+    index@ef.search <- width
     searching <- (search(some)[["elapsed"]] - loading) * nrow(points) / length(some)
     lists <- matrix(0L, 30L, nrow(points))
     lists[, some] <- t(found$index)

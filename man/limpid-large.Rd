@@ -17,8 +17,8 @@ memory. Beyond that it goes to a file in \code{getOption("limpid.scratch")} (by 
 each non-zero, and may have more than 2^31 of them. The results are the same either way. The file has no name, so
 nothing is left behind by an error, an interrupt or a crash.
 
-BPCells matrices are read by cells, so one that is stored by genes needs \code{BPCells::transpose_storage_order()} first, or
-reading is slow. Split BPCells layers that differ in their genes or their order are joined in memory.
+BPCells matrices are read by cells, so one that is stored by genes needs \code{BPCells::transpose_storage_order()} first,
+or reading is slow. Split BPCells layers that differ in their genes or their order are joined in memory.
 
 A lazy result over such large input holds no counts. It names your file and the checksum of its counts, and reads
 them again when first used in a new session. If the file has moved or its counts have changed, it says so; see
@@ -41,9 +41,17 @@ sample's nearest cells and a weighted sample of the rest.
 \section{Clusters}{
 
 With \code{BPPARAM}, BiocParallel's workers fit the levels of \code{block}, embed cells and fill a dense result; forks and
-sockets also read the input. One block's fit runs on the threads of the calling machine. Workers need limpid, and the input's file under
-the same path. Each uses one thread, or \code{threads} if that is given. The result equals the serial one; if a worker
-dies there is an error and no result. limpid also runs inside your own forked workers, on one thread each.
+sockets also read the input. One block's fit runs on the threads of the calling machine. Workers need limpid, and the
+input's file under the same path. Each uses one thread, or \code{threads} if that is given. The result equals the serial
+one; if a worker dies there is an error and no result. limpid also runs inside your own forked workers, on one thread
+each.
+}
+
+\section{Limits of size}{
+
+Past these a call is refused at once: a dense result above \code{getOption("limpid.maxDense")} (4 GB); a sparse matrix
+in memory with more than 2^31 - 1 non-zeros, which on disk has no limit; a count above 2^32; and more than 1,000
+batches for the VAE.
 }
 
 \examples{

@@ -27,7 +27,7 @@ runTrajectory(
 \item{start, end}{In place of \code{path}: each a cluster or a gene.}
 
 \item{cells}{The cells to use, such as those of one condition: a logical vector or column, names or positions. They
-alone make the centroids and get a time, and \code{\link[=genePatterns]{genePatterns()}} follows them even where the map mixes them with others.}
+alone make the centroids and get a time, and \code{\link[=genePatterns]{genePatterns()}} follows them even where the map mixes in others.}
 
 \item{name}{The name of the trajectory. It replaces an earlier one of that name.}
 
