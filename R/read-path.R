@@ -137,7 +137,7 @@ NULL
       ". Save the file as tab-separated text."
     )
   }
-  if ("gene expression" %in% tolower(unlist(features[1:min(2L, ncol(features))]))) {
+  if ("gene expression" %in% tolower(unlist(features[seq_along(features) <= 2L]))) {
     .stop("The features in ", .quote(folder), " have their columns in another order. Save them as ID, symbol and type.")
   }
   barcodes <- lines(find("barcodes[.]tsv", "barcodes.tsv"))[[1L]]

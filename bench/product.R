@@ -129,34 +129,38 @@ benchProductShapes <- function() {
   reportColumns("Other inputs of 10,000 cells (seconds; peak GB)", columns, secondsAndPeak)
 }
 
+longCalls <- alist(
+  local = fitLocal(x),
+  dewakss = fitDewakss(x),
+  `posterior, gates and tails` = fitPosterior(x, "zinbvcp", tails = "bnb", components = 4L),
+  SVI = fitPosterior(x[, 1:5000], inference = "svi"),
+  NUTS = fitPosterior(x[, 1:500], inference = "mcmc"),
+  decipher = fitDecipher(x),
+  vae = fitVae(x),
+  compareDenoisers = compareDenoisers(x),
+  choosePCs = choosePCs(x),
+  `dense draws` = drawCounts(x, knownPosterior(1, 0.01, 0.1), 3L, output = "dense"),
+  `on disk` = fitLocal(stored),
+  sampleDensity = sampleDensity(points, rep_len(1:6, 1e5), variance = 1),
+  runAbundance = runAbundance(points, rep_len(1:6, 1e5), rep_len(1:2, 1e5)),
+  exportH5AD = exportH5AD(lazy, file.path(tempdir(), "limpid.h5ad"))
+)
+
 # A check as much as a timing: it fails if a thread or a file is left.
 benchProductInterrupts <- function() {
   reportTable(
     "Interrupts, at 0.5 and 1.5 s",
     c("Call", "Longest wait (s)", "Threads left", "Files left", "Memory left (MB)")
   )
-  calls <- alist(
-    local = fitLocal(x),
-    dewakss = fitDewakss(x),
-    `posterior, gates and tails` = fitPosterior(x, "zinbvcp", tails = "bnb", components = 4L),
-    SVI = fitPosterior(x[, 1:5000], inference = "svi"),
-    NUTS = fitPosterior(x[, 1:500], inference = "mcmc"),
-    decipher = fitDecipher(x),
-    vae = fitVae(x),
-    compareDenoisers = compareDenoisers(x),
-    choosePCs = choosePCs(x),
-    `dense draws` = drawCounts(x, knownPosterior(1, 0.01, 0.1), 3L, output = "dense"),
-    `on disk` = fitLocal(stored),
-    sampleDensity = sampleDensity(points, rep_len(1:6, 1e5), variance = 1),
-    runAbundance = runAbundance(points, rep_len(1:6, 1e5), rep_len(1:2, 1e5)),
-    exportH5AD = exportH5AD(lazy, file.path(tempdir(), "limpid.h5ad"))
-  )
   work <- function(calls) {
     options(limpid.maxSparse = 0)
     x <- SingleCellExperiment::counts(mockCells(3e4, 4000, output = "lazy", seed = 1L))
-    stored <- exportH5AD(x, tempfile())
-    lazy <- denoise(x, "posterior", output = "lazy")
-    points <- matrix(stats::rnorm(2e6), 1e5)
+    inputs <- list(
+      x = x,
+      stored = exportH5AD(x, tempfile()),
+      lazy = denoise(x, "posterior", output = "lazy"),
+      points = matrix(stats::rnorm(2e6), 1e5)
+    )
     state <- function() {
       gc()
       files <- length(dir("/proc/self/fd")) + length(dir(tempdir(), "limpid", all.files = TRUE))
@@ -166,7 +170,7 @@ benchProductInterrupts <- function() {
       system(sprintf("(sleep %f; kill -INT %d)", delay, Sys.getpid()), wait = FALSE)
       started <- Sys.time()
       tryCatch(interrupt = function(condition) as.double(Sys.time() - started, "secs") - delay, {
-        suppressMessages(eval(call))
+        suppressMessages(eval(call, inputs))
         stop("finished before the interrupt: ", deparse(call))
       })
     }
@@ -175,7 +179,7 @@ benchProductInterrupts <- function() {
       c(max(wait(call, 0.5), wait(call, 1.5)), state() - before)
     })
   }
-  found <- measure(calls, work, function(result, input) result, repeats = 1L)$score
+  found <- measure(longCalls, work, function(result, input) result, repeats = 1L)$score
   for (call in colnames(found)) {
     reportRow(call, round(found[, call], c(2L, 0L, 0L, 0L)))
   }
