@@ -10,6 +10,8 @@ shift
 
 # An empty repository stands in for CRAN and Bioconductor. Steps that skip the profile read the table instead.
 touch repository/src/contrib/PACKAGES
+mkdir -p repository/web/packages
+Rscript -e 'saveRDS(data.frame(Package = character(), Maintainer = character()), "repository/web/packages/packages.rds")'
 repository=file://$PWD/repository
 echo "options(repos = c(CRAN = '$repository'))" >profile.R
 printf 'menu_name\tURL\tdefault\tsource\twin.binary\tmac.binary\n' >repositories
