@@ -26,7 +26,8 @@
       values = SummarizedExperiment::assay(holder, assay, withDimnames = FALSE),
       genes = rownames(holder),
       cells = colnames(x),
-      geneColumns = SummarizedExperiment::rowData(holder, use.names = FALSE),
+      # rowData() fails on a name that is NA.
+      geneColumns = SummarizedExperiment::rowData(`rownames<-`(holder, NULL)),
       scale = switch(as.character(assay), counts = "counts", logcounts = "log"),
       logBase = if (assay == "logcounts") 2
     )

@@ -52,7 +52,7 @@
 }
 
 # AnnData numbers what has no names.
-.asIndex <- function(names, size) as.character(names %||% (seq_len(size) - 1L))
+.asIndex <- function(names, size) paste0(names %||% (seq_len(size) - 1L))
 
 # HDF5 reads "/" as a path, and neither "" nor "." is a name to it.
 .asH5Names <- function(names) {
