@@ -113,19 +113,11 @@ sampleDensity <- function(
 }
 
 .checkDensitySize <- function(rows, samples) {
-  if (8 * rows * samples > .memoryLimit()) {
-    .stop(
-      "The densities of ",
-      .counted(samples, "sample"),
-      " at ",
-      .counted(rows, "point"),
-      " take ",
-      .bytes(8 * rows * samples),
-      ", above the limit of ",
-      .bytes(.memoryLimit()),
-      ". Check `sample`, ask for fewer points, or raise `options(limpid.maxDense)`."
-    )
-  }
+  .checkDense(
+    8 * rows * samples,
+    c("The densities of ", .counted(samples, "sample"), " at ", .counted(rows, "point")),
+    "Check `sample`, ask for fewer points"
+  )
 }
 
 # A matrix that broadcasts to cells x dimensions; NULL if the cells are to share a bandwidth.

@@ -7,7 +7,7 @@
 #   sides         the samples of the numerator and of the reference; NULL unless two groups are compared
 #   isReplicated  whether the effect could be estimated without any one sample
 
-.readModel <- function(input, condition, contrast, covariates, design) {
+.checkSamples <- function(input) {
   if (nlevels(input$sample) > max(2, input$dim[2L] / 2)) {
     .stop(
       "`sample` has ",
@@ -17,6 +17,9 @@
       ". Give the sample that each cell came from, not the cell's own name."
     )
   }
+}
+
+.readModel <- function(input, condition, contrast, covariates, design) {
   if (is.null(design) == is.null(condition) || (!is.null(design) && !is.null(covariates))) {
     .stop("Give either `condition`, with any `covariates`, or a `design` formula that holds them all.")
   }
@@ -282,12 +285,13 @@
   )
   absent <- setdiff(names(totals)[totals > 0], samples)
   if (length(absent) > 0L) {
-    .warn(
+    .stop(
       "`totals` names ",
       .counted(length(absent), "sample"),
       " without a cell in `x`: ",
       .listSome(absent),
-      ". The test cannot count them as depleted; to do so, run it before subsetting."
+      ". Leaving them out would hide their depletion. Test the whole object, with the lineage's cells in `at`; or, if ",
+      "they are no part of the comparison, drop them from `totals`."
     )
   }
   unname(own)

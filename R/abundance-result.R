@@ -25,8 +25,14 @@
   )
 }
 
-.checkAbundanceTarget <- function(x, record, name) {
+.checkAbundanceTarget <- function(x, input, record, name) {
   if (.isContainer(x)) {
+    # An embedding has a row for every cell, tested or not.
+    .checkDense(
+      8 * input$dim[2L] * nlevels(input$sample),
+      "The densities' embedding",
+      "Pass the embedding of the cells as `x`, in place of the container"
+    )
     old <- .storedAbundance(x)[[name]]
     .checkAnnotations(x, name, record$columns, own = if (!is.null(old)) c(name, old$columns))
   }
@@ -43,7 +49,8 @@
   columns <- stats::setNames(c(columns, list(input$sample))[seq_along(record$columns)], record$columns)
   stale <- setdiff(.storedAbundance(x)[[name]]$columns, c(record$columns, record$sampleColumn))
   x <- adapter$setCellColumns(x, input, c(columns, stats::setNames(vector("list", length(stale)), stale)))
-  x <- adapter$setEmbedding(x, input, name, if (anyNA(rows)) densities[rows, , drop = FALSE] else densities)
+  densities <- if (anyNA(rows)) densities[rows, , drop = FALSE] else densities
+  x <- adapter$setEmbeddings(x, input, stats::setNames(list(densities), name))
   .putState(x, adapter, .abundanceKey, name, record)
 }
 

@@ -61,5 +61,6 @@ summarizeAbundance <- function(x, by, fdr = 0.1, from = NULL, verbose = NULL) {
 
 # Groups x samples.
 .sampleShares <- function(input, by) {
+  .checkDense(8 * nlevels(by) * nlevels(input$sample), "The groups' shares of each sample", "Give fewer groups in `by`")
   sweep(matrix(table(by, input$sample), nlevels(by)), 2L, input$record$samples$total, "/")
 }

@@ -80,12 +80,14 @@ runAbundance <- function(
   .checkFlag(center)
   .openPath(environment(), session)
   input <- .readEmbeddedCells(x, sample, dimred)
+  .checkSamples(input)
+  settings <- .testSettings(input, list(...))
   model <- .readModel(input, condition, contrast, covariates, design)
   totals <- .readTotals(totals, input)
   k <- if (!is.null(k)) .checkWhole(k, 1L, input$dim[2L] - 1L)
-  settings <- .testSettings(input, list(...))
+  .checkMemory(1.6e4 * max(k, 0), "The search for neighbours", "Lower `k`")
   record <- .newAbundanceRecord(input, model, totals, sample, name)
-  .checkAbundanceTarget(x, record, name)
+  .checkAbundanceTarget(x, input, record, name)
   .warnOfFewSamples(model)
 
   estimates <- .native(

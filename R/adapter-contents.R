@@ -50,6 +50,9 @@
   partsOf <- function(assay, layer) .layerParts(x[[assay]], layer)
   # Before it is normalised, Seurat 4 holds the counts as the data too.
   isNormalised <- length(partsOf(raw, "data")) > 0L && !identical(partsOf(raw, "data"), partsOf(raw, "counts"))
+  # Other methods, and conversions, put other scales there.
+  command <- methods::slot(x, "commands")[[paste0("NormalizeData.", raw)]]
+  isLogged <- identical(attr(command, "params")[["normalization.method"]], "LogNormalize")
   layers <- setdiff(c("counts", if (isNormalised) "data"), .seuratAssays(x))
   fetch <- function(name) {
     assay <- if (name %in% layers) raw else name
@@ -62,10 +65,10 @@
       geneColumns = x[[assay]][[]][match(found$genes, rownames(x[[assay]])), , drop = FALSE],
       scale = if (hasCounts) {
         "counts"
-      } else if (name == "data") {
+      } else if (name == "data" && isLogged) {
         "log"
       },
-      logBase = if (name == "data") exp(1)
+      logBase = if (name == "data" && isLogged) exp(1)
     )
   }
   list(
@@ -73,7 +76,7 @@
     usual = c(layers, results),
     countsOf = function(record) if (identical(record$source, raw)) "counts" else record$source,
     cells = colnames(x),
-    cellColumns = x[[]],
+    cellColumns = .seuratCellColumns(x),
     notes = SeuratObject::Misc(x)
   )
 }

@@ -4,10 +4,7 @@
   list(
     read = .readExperiment,
     logScale = .log2Scale,
-    embeddings = function(x) {
-      names <- if (.isSingleCell(x)) SingleCellExperiment::reducedDimNames(x)
-      .fetchers(names, function(name) SingleCellExperiment::reducedDim(x, name))
-    },
+    embeddings = function(x) .fetchers(.reducedDimNames(x), function(name) .getReducedDim(x, name)),
     graphs = function(x) {
       names <- if (.isSingleCell(x)) SingleCellExperiment::colPairNames(x)
       .fetchers(names, function(name) SingleCellExperiment::colPair(x, name, asSparse = TRUE))
@@ -19,6 +16,7 @@
     holdsLazy = function() TRUE,
     namesInUse = function(x) c(SummarizedExperiment::assayNames(x), .altExpNames(x)),
     checkTarget = .checkExperimentTarget,
+    asStored = identity,
     write = .writeExperiment,
     contents = .experimentContents,
     mapMatrices = .mapExperimentMatrices,
@@ -40,13 +38,7 @@
         .stop("A SummarizedExperiment cannot hold an embedding. Convert it with `as(x, \"SingleCellExperiment\")`.")
       }
     },
-    setEmbedding = function(x, input, name, values) {
-      if (!is.null(values)) {
-        rownames(values) <- colnames(x)
-      }
-      SingleCellExperiment::reducedDim(x, name, withDimnames = FALSE) <- values
-      x
-    },
+    setEmbeddings = .setReducedDims,
     setCellColumns = function(x, input, columns) {
       table <- SummarizedExperiment::colData(x)
       for (name in names(columns)) {
@@ -57,10 +49,6 @@
     }
   )
 }
-
-.isSingleCell <- function(x) is(x, "SingleCellExperiment")
-
-.altExpNames <- function(x) if (.isSingleCell(x)) SingleCellExperiment::altExpNames(x)
 
 .readExperiment <- function(x, assay, layer, session) {
   if (!is.null(layer)) {
@@ -92,7 +80,7 @@
     list(
       counts = SummarizedExperiment::assay(x, assay, withDimnames = FALSE),
       genes = rownames(x),
-      sizeFactors = if (.isSingleCell(x)) unname(SingleCellExperiment::sizeFactors(x)),
+      sizeFactors = unname(.sizeFactorsOf(x)),
       totalsCode = paste0("Matrix::colSums(assay(", holder, ", ", .quote(assay), "))")
     )
   )

@@ -1,5 +1,15 @@
 # The adapters' `mapMatrices`: replaces each matrix of a container by `change(values, name)`.
 
+# All of them, by name.
+.matricesOf <- function(x) {
+  found <- list()
+  .adapterFor(x)$mapMatrices(x, function(values, name) {
+    found <<- c(found, stats::setNames(list(values), name))
+    values
+  })
+  found
+}
+
 .mapExperimentMatrices <- function(x, change) {
   names <- SummarizedExperiment::assayNames(x)
   for (index in seq_along(SummarizedExperiment::assays(x, withDimnames = FALSE))) {
@@ -10,8 +20,11 @@
     }
   }
   for (index in seq_along(.altExpNames(x))) {
-    inner <- .mapExperimentMatrices(SingleCellExperiment::altExp(x, index, withDimnames = FALSE), change)
-    SingleCellExperiment::altExp(x, index, withDimnames = FALSE) <- inner
+    inner <- SingleCellExperiment::altExp(x, index, withDimnames = FALSE)
+    changed <- .mapExperimentMatrices(inner, change)
+    if (!identical(changed, inner)) {
+      SingleCellExperiment::altExp(x, index, withDimnames = FALSE) <- changed
+    }
   }
   x
 }

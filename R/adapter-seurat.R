@@ -14,6 +14,7 @@
     holdsLazy = .isSeurat5,
     namesInUse = function(x) c(names(x), colnames(x[[]])),
     checkTarget = .checkSeuratTarget,
+    asStored = .asLayer,
     write = .writeSeurat,
     contents = .seuratContents,
     mapMatrices = .mapSeuratMatrices,
@@ -23,11 +24,16 @@
       x
     },
     readCells = function(x) {
-      cells <- rownames(x[[]])
-      list(cells = cells, cellColumns = x[[]], dim = c(nrow(x), length(cells)))
+      table <- .seuratCellColumns(x)
+      list(cells = rownames(table), cellColumns = table, dim = c(nrow(x), nrow(table)))
     },
     checkAnnotations = .checkSeuratAnnotations,
-    setEmbedding = .setReduction,
+    setEmbeddings = function(x, input, embeddings) {
+      for (name in names(embeddings)) {
+        x <- .setReduction(x, input, name, embeddings[[name]])
+      }
+      x
+    },
     setCellColumns = function(x, input, columns) {
       # The slot, since Seurat's setters differ between versions in how they treat NA, factors and absent cells.
       table <- methods::slot(x, "meta.data")
@@ -55,6 +61,13 @@
 .isClass <- function(object, name) name %in% class(object)
 
 .seuratAssays <- function(x) names(methods::slot(x, "assays"))
+
+# In the order of the cells, which Seurat 4 does not require of the table.
+.seuratCellColumns <- function(x) {
+  table <- x[[]]
+  rows <- match(colnames(x), rownames(table))
+  if (anyNA(rows) || identical(rows, seq_len(nrow(table)))) table else table[rows, , drop = FALSE]
+}
 
 .readSeurat <- function(x, assay, layer, session) {
   if (!.isSeurat5() && any(vapply(methods::slot(x, "assays"), .isClass, NA, "Assay5"))) {
@@ -87,7 +100,7 @@
   c(
     input,
     list(
-      cellColumns = x[[]][match(input$cells, colnames(x)), , drop = FALSE],
+      cellColumns = .seuratCellColumns(x)[match(input$cells, colnames(x)), , drop = FALSE],
       source = assay,
       prefix = if (!isRna) paste0(assay, "."),
       totalsCode = paste0("x$nCount_", assay)
@@ -124,82 +137,6 @@
   origin
 }
 
-# The matrices that make up a layer, each as list(counts, genes, cells); none if it is absent.
-.layerParts <- function(assay, layer) {
-  if (!inherits(assay, "Assay5")) {
-    counts <- if (layer %in% c("counts", "data", "scale.data")) methods::slot(assay, layer)
-    part <- list(counts = counts, genes = rownames(counts), cells = colnames(counts))
-    return(if (length(counts) > 0) list(part))
-  }
-  layers <- .fromSeurat5("Layers")(assay)
-  wanted <- if (layer %in% layers) layer else layers[startsWith(layers, paste0(layer, "."))]
-  lapply(wanted, function(name) {
-    list(
-      # LayerData() would copy the matrix, and trust its slots while doing so.
-      counts = methods::slot(assay, "layers")[[name]],
-      genes = as.character(SeuratObject::Features(assay, layer = name)),
-      cells = as.character(SeuratObject::Cells(assay, layer = name))
-    )
-  })
-}
-
-# One matrix, in the object's order. A gene that a layer lacks is zero there, as in JoinLayers().
-.joinLayers <- function(parts, genes, cells) {
-  partCells <- unlist(lapply(parts, `[[`, "cells"))
-  if (anyDuplicated(partCells)) {
-    repeated <- unique(partCells[duplicated(partCells)])
-    .stop(
-      "The layers of `x` overlap in ",
-      .counted(length(repeated), "cell"),
-      ": ",
-      .listSome(repeated),
-      ". Name one layer with `layer`."
-    )
-  }
-  cells <- as.character(cells[cells %in% partCells])
-  if (length(parts) == 1L && identical(partCells, cells)) {
-    return(parts[[1L]])
-  }
-  genes <- as.character(genes[genes %in% unlist(lapply(parts, `[[`, "genes"))])
-  counts <- .bindLayers(parts, genes)
-  if (!identical(partCells, cells)) {
-    counts <- counts[, match(cells, partCells), drop = FALSE]
-  }
-  list(counts = counts, genes = genes, cells = cells)
-}
-
-# Layers may lack some of `genes`. Those on disk stay there, if their library can bind them as they are.
-.bindLayers <- function(parts, genes) {
-  holdsForAll <- function(test) all(vapply(parts, test, NA))
-  padded <- function(part, counts, bind, wrap) {
-    if (identical(part$genes, genes)) {
-      return(counts)
-    }
-    absent <- setdiff(genes, part$genes)
-    if (length(absent) > 0L) {
-      counts <- bind(counts, wrap(.emptySparse(c(length(absent), ncol(counts)))))
-    }
-    counts[match(genes, c(part$genes, absent)), , drop = FALSE]
-  }
-  if (holdsForAll(function(part) is(part$counts, "DelayedArray"))) {
-    delayed <- lapply(parts, function(part) padded(part, part$counts, BiocGenerics::rbind, DelayedArray))
-    return(Reduce(BiocGenerics::cbind, delayed))
-  }
-  isAlike <- function(part) {
-    inherits(part$counts, "IterableMatrix") &&
-      identical(part$genes, genes) &&
-      identical(attr(part$counts, "transpose"), attr(parts[[1L]]$counts, "transpose"))
-  }
-  if (holdsForAll(isAlike)) {
-    return(Reduce(methods::cbind2, lapply(parts, `[[`, "counts")))
-  }
-  .bindColumns(lapply(parts, function(part) {
-    counts <- .asSparse(part$counts)
-    .checkSlots(counts)
-    padded(part, counts, methods::rbind2, identity)
-  }))
-}
-
 .checkSyntactic <- function(name, what) {
   if (make.names(name) != name) {
     .stop(
@@ -231,7 +168,10 @@
   isDraw <- all(record$summary == "sample") && record$scale == "molecules" && is.matrix(values)
   # An Assay5 cannot hold a single gene.
   isOlder <- nrow(values) == 1L || (is.matrix(values) && !inherits(x[[input$source]], "Assay5"))
-  assay <- if (isOlder) .newAssay(DelayedArray::as.matrix(values), isDraw) else .newAssay5(values, isDraw)
+  assay <- .muffling(
+    "^Feature names cannot have",
+    if (isOlder) .newAssay(DelayedArray::as.matrix(values), isDraw) else .newAssay5(values, isDraw)
+  )
   key <- .freeKey(name, x)
   SeuratObject::Key(assay) <- key
   for (column in intersect(paste0(c("nCount_", "nFeature_"), name), colnames(x[[]]))) {
@@ -247,7 +187,7 @@
     "The result is in assay ",
     .quote(name),
     ". A bare gene name still plots the default assay: ask for ",
-    .quote(paste0(key, rownames(values)[1L])),
+    .quote(paste0(key, rownames(assay)[1L])),
     " and the like.",
     if (record$scale != "log") c(" Its data layer is on the ", .quote(record$scale), " scale, not log-normalised.")
   )
@@ -266,8 +206,17 @@
 .newAssay5 <- function(values, isDraw) {
   empty <- .emptySparse(dim(values), dimnames(values))
   assay <- .fromSeurat5("CreateAssay5Object")(counts = if (isDraw) .asSparse(values), data = empty)
-  methods::slot(assay, "layers")[["data"]] <- values
+  methods::slot(assay, "layers")[["data"]] <- .asLayer(values)
   assay
+}
+
+# Of a layer that has one file, SaveSeuratRds() keeps just the path, so a subset would come back with the values of the
+# first cells. A second, empty seed has it saved whole.
+.asLayer <- function(values) {
+  if (!is(values, "DelayedArray") || .isLazy(values)) {
+    return(values)
+  }
+  BiocGenerics::cbind(values, DelayedArray(matrix(0, nrow(values), 0L)))
 }
 
 # Assays, graphs, reductions and cell columns share one namespace.

@@ -11,6 +11,7 @@
 #   holdsLazy    whether a result may be a DelayedMatrix
 #   namesInUse   the names that a result cannot take without replacing something
 #   checkTarget  fails if the result could not be written
+#   asStored     the values of a result, in the form in which the container keeps them safely
 #   write        adds the result
 #   contents     all matrices, columns and notes, for export; see adapter-contents.R
 #   mapMatrices  replaces each matrix; see adapter-matrices.R
@@ -20,7 +21,7 @@
 # .readCells(), and values are in the order of its cells.
 #   readCells(x)                              the cells, cellColumns and dim, without a look at the counts
 #   checkAnnotations(x, embeddings, columns)  fails if these names could not be written; see .checkAnnotations()
-#   setEmbedding(x, input, name, values)      writes a cells x dimensions matrix for `embeddings`; NULL removes it
+#   setEmbeddings(x, input, embeddings)       writes a named list of cells x dimensions matrices; a NULL removes one
 #   setCellColumns(x, input, columns)         writes a named list of vectors; a NULL among them removes that column
 
 .adapterFor <- function(x) {
@@ -89,6 +90,7 @@
     holdsLazy = function() TRUE,
     namesInUse = function(x) character(),
     checkTarget = function(x, input, name, rows) NULL,
+    asStored = identity,
     write = function(x, input, name, values, ...) values,
     contents = .matrixContents,
     mapMatrices = function(x, change) change(x, "values"),

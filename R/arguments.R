@@ -91,9 +91,3 @@
     )
   }
 }
-
-# A count option, which may be Inf.
-.sizeOption <- function(name, default, least = 0) {
-  value <- getOption(name, default)
-  if (identical(value, Inf)) value else .checkNumber(value, least, 2^53, paste0("options(", name, ")"))
-}

@@ -15,6 +15,12 @@
   .perCellNumbers(capture, input, .isCapture, "above 0 and at most 1", "capture")
 }
 
+# A cell with more counts than molecules would have nothing left to estimate, so the default gives way.
+.totalMoleculesFor <- function(settings, depth) {
+  isDefault <- settings$totalMolecules == 2e5
+  max(settings$totalMolecules, if (isDefault) ceiling(1.25 * max(depth)))
+}
+
 # The centre of each cell's prior on its capture; NULL if that prior is flat.
 .anchors <- function(settings, depth, warn = TRUE) {
   if (!identical(settings$capture, "anchor")) {

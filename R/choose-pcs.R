@@ -4,10 +4,11 @@
 #' reconstruction best predicts the other. Both halves are transformed by [freemanTukey()].
 #'
 #' A half is shallower than the data, so this errs towards few PCs. It picks far fewer than [fitDewakss()], whose
-#' question is which PCs find good neighbours. It needs UMI counts.
+#' question is which PCs find good neighbours. It needs UMI counts, and uses at most
+#' `getOption("limpid.exactCells")` cells.
 #'
 #' @inheritParams limpid-arguments
-#' @param maxPcs The largest number to try; by default 50, or what the input allows.
+#' @param maxPcs The largest number to try, up to 1,000. By default 50, doubled while the loss still falls.
 #' @param subsetRow The genes to use; all by default.
 #' @param object A result of `choosePCs()`, as is `x` for `plot()`.
 #' @param ... Unused.
@@ -40,31 +41,37 @@ choosePCs <- function(
   rows <- .resolveSubset(subsetRow, input) %||% seq_len(input$dim[1L])
   .checkBlocksHaveCounts(.blocksToFit(input), input, if (!is.null(subsetRow)) rows)
   size <- paste("`x` has", .counted(input$dim[2L], "cell"), "and", .counted(length(rows), "gene"))
-  pcs <- .fitWithin(maxPcs, 50L, max(min(input$dim[2L], length(rows)) - 1L, 1L), "maxPcs", size)
+  most <- min(max(min(input$dim[2L], .exactCells(), length(rows)) - 1L, 1L), 1000L)
+  pcs <- .fitWithin(maxPcs, 50L, most, "maxPcs", size)
   if (is.null(maxPcs) && pcs < 50L) {
     .inform(session, "`maxPcs` was cut to ", pcs, ", since ", size, ".")
   }
 
-  perCount <- .depthOf(input) / pmax(input$cellTotals, 1)
-  halves <- lapply(.splitCounts(input, 0.5, session), function(half) {
-    .rewrite(half, "freemanTukey", session, factors = .depthFactors(.survey(half, session)$cellTotals * perCount))
-  })
-  losses <- .native(
-    native_cross_validate,
-    session,
-    "Cross-validating",
-    train = halves$train,
-    test = halves$test,
-    genes = rows[input$geneTotals[rows] > 0],
-    pcs = pcs
-  )[-1L] /
-    length(rows) /
-    input$dim[2L]
-  if (which.min(losses) == pcs && pcs > 1L) {
+  halves <- .transformedHalves(input, session)
+  genes <- rows[input$geneTotals[rows] > 0]
+  repeat {
+    sums <- .callNative(native_cross_validate, session, "Cross-validating", c(halves, list(genes = genes, pcs = pcs)))
+    losses <- sums[-1L] / length(rows) / ncol(halves$train)
+    if (which.min(losses) < pcs || pcs == most || !is.null(maxPcs)) {
+      break
+    }
+    pcs <- as.integer(min(2L * pcs, most))
+  }
+  if (which.min(losses) == pcs && pcs > 1L && pcs < most) {
     .inform(session, "The loss still falls at ", pcs, " PCs. A larger `maxPcs` may do better.")
   }
   table <- data.frame(pcs = seq_len(pcs), loss = losses, best = seq_len(pcs) == which.min(losses))
   structure(table, class = c("limpidPCs", "data.frame"))
+}
+
+# list(train, test), from evenly spaced cells if there are more than a PCA takes.
+.transformedHalves <- function(input, session) {
+  cells <- round(seq(1, input$dim[2L], length.out = min(input$dim[2L], .exactCells())))
+  counts <- .mapCells(input$counts, session, function(part, cells) part, cells = cells)
+  perCount <- (.depthOf(input) / pmax(input$cellTotals, 1))[cells]
+  lapply(.splitCounts(list(counts = counts, cellTotals = input$cellTotals[cells]), 0.5, session), function(half) {
+    .rewrite(half, "freemanTukey", session, factors = .depthFactors(.survey(half, session)$cellTotals * perCount))
+  })
 }
 
 #' @rdname choosePCs

@@ -49,7 +49,7 @@ fitDecipher <- function(
   epochs = 1000,
   layersV = 64,
   layersZ = NULL,
-  learningRate = 0.005,
+  learningRate = 0.008,
   batchSize = 64,
   patience = 10,
   validation = 0.1,
@@ -87,14 +87,16 @@ runDecipher <- function(
 .decipherDenoiser <- function() {
   .networkDenoiser(
     fitDecipher,
+    .checkDecipherSettings,
     .fitDecipher,
+    title = "Decipher",
     sentence = "Cells were modelled by Decipher, an autoencoder with two latent spaces",
     sources = "decipher"
   )
 }
 
-.fitDecipher <- function(input, session, settings) {
-  settings <- c(
+.checkDecipherSettings <- function(settings, input) {
+  c(
     list(
       dimV = .checkWhole(settings$dimV, 1L, 256L, "dimV"),
       beta = .checkNumber(settings$beta, 0, 1e3, "beta"),
@@ -102,17 +104,10 @@ runDecipher <- function(
     ),
     .checkTraining(settings, input)
   )
+}
+
+.fitDecipher <- function(input, session, settings) {
   sizes <- c("dimV", "dimZ", "beta", "layersV", "layersZ")
   rotation <- list(matrix = diag(settings$dimV), signs = rep(1, settings$dimZ))
   .fitNetwork("decipher", "limpidDecipher", input, session, settings, sizes, rotation = rotation)
-}
-
-# From the network's own coordinates to those that users see.
-.turnSpaces <- function(spaces, rotation) {
-  list(v = .turn(spaces$v, rotation$matrix), z = sweep(spaces$z, 2L, rotation$signs, "*"), zVar = spaces$zVar)
-}
-
-# A matrix product that gives a row the same bits among any other rows, which BLAS does not.
-.turn <- function(points, matrix) {
-  Reduce(`+`, lapply(seq_len(ncol(points)), function(axis) outer(unname(points[, axis]), matrix[axis, ])))
 }

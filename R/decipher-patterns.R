@@ -71,13 +71,8 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
 }
 
 .checkPatternSize <- function(nPoints, nGenes) {
-  bytes <- 48 * nPoints * nGenes
-  if (bytes > .memoryLimit()) {
-    .stop(
-      c("The patterns of ", .counted(nGenes, "gene"), " at ", .counted(nPoints, "point"), " take ", .bytes(bytes)),
-      ". Ask for fewer `genes`, or raise `options(limpid.maxDense)`."
-    )
-  }
+  subject <- c("The patterns of ", .counted(nGenes, "gene"), " at ", .counted(nPoints, "point"))
+  .checkDense(48 * nPoints * nGenes, subject, "Ask for fewer `genes`")
 }
 
 # A list of points x genes matrices: the means and, given `draws` and a `seed`, the two quartiles.
@@ -139,6 +134,11 @@ disruptionScores <- function(
   numbers <- .patternGenes(genes, found, x, session)
   nPoints <- min(vapply(found$trajectories, function(one) length(one$times), 1L))
   .checkPatternSize(nPoints * length(names), length(numbers))
+  .checkDense(
+    56 * choose(length(names), 2L) * length(numbers),
+    "The scores of all pairs",
+    "Ask for fewer `trajectories` or `genes`"
+  )
   kept <- function(one) if (stretch) round(seq(1, length(one$times), length.out = nPoints)) else seq_len(nPoints)
   patterns <- lapply(found$trajectories, function(one) {
     .decodePoints(found$fit, one, kept(one), numbers, session)

@@ -4,9 +4,9 @@
 #' container does it, so it can stand in for `logcounts` or Seurat's `data`.
 #'
 #' Denoised values suit plots, embeddings and clustering. They share information between cells, so **tests between
-#' groups belong on the raw counts**, and correlation and network work on [drawCounts()]. Means are never zero, so
-#' Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs `layer = "data"` if the
-#' default assay was never normalised.
+#' groups belong on the raw counts**, and correlation and network work on [drawCounts()] from a local fit. Means are never
+#' zero, so Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs `layer = "data"` if
+#' the default assay was never normalised.
 #'
 #' @section Scales:
 #' * `"counts"`: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
@@ -81,9 +81,9 @@ denoise <- function(
   .openPath(environment(), session)
   chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
   denoiser <- .denoisers()[[chosen$method]]
-  request <- .checkRequest(summary, scale, denoiser$summaries, denoiser$scales(chosen$settings))
+  request <- .checkRequest(summary, scale, denoiser, denoiser$scales(chosen$settings))
 
-  input <- .readForMethod(chosen, x, session, assay, layer, depth, block, assumeCounts)
+  input <- .openForMethod(chosen, x, session, assay, layer, depth, block)
   adapter <- .adapterFor(x)
   rows <- .resolveGenes(genes, input, "genes")
   output <- .chooseOutput(if (is.null(path)) output else "lazy", c(length(rows), input$dim[2L]), adapter$holdsLazy())
@@ -92,13 +92,15 @@ denoise <- function(
   }
   .checkNameIsFree(x, adapter, name)
   adapter$checkTarget(x, input, name, rows)
+  settings <- if (is.null(chosen$fit)) denoiser$check(chosen$settings, input)
+  .loadCounts(input, session, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
   if (is.null(chosen$fit) && !is.null(denoiser$reuse) && ...length() == 0L) {
     chosen$fit <- denoiser$reuse(x, paste0(input$prefix, chosen$method), chosen$method, input, seed)
   }
   input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
   logScale <- if (request$scale == "log") adapter$logScale(input)
 
-  fit <- chosen$fit %||% denoiser$fit(input, session, chosen$settings)
+  fit <- chosen$fit %||% denoiser$fit(input, session, settings)
   if ("sample" %in% request$summary) {
     request$seed <- session$seed()
   }
@@ -128,11 +130,14 @@ denoise <- function(
   .putState(.storeFit(x, adapter, fitName, fit, session), adapter, .resultsKey, name, record)
 }
 
-.checkRequest <- function(summary, scale, summaries, scales) {
+.checkRequest <- function(summary, scale, denoiser, scales) {
   if (!is.character(summary) || !length(summary) %in% 1:2) {
     .refuse("summary", "one summary or a pair", summary)
   }
-  summary <- unique(vapply(summary, .checkChoice, "", summaries, "summary", USE.NAMES = FALSE))
+  summary <- unique(vapply(summary, .checkChoice, "", denoiser$summaries, "summary", USE.NAMES = FALSE))
+  if (length(summary) > 1L && !isTRUE(denoiser$pairs)) {
+    .stop("The second of a pair in `summary` is for gated zeros, and this method has none. Give one summary.")
+  }
   scale <- .checkChoice(scale %||% if (identical(summary, "mean")) scales[1L] else "molecules", scales, "scale")
   if ("variance" %in% summary && length(summary) > 1L) {
     .stop("`summary` cannot pair a variance with an estimate. Ask for the variance in a call of its own.")

@@ -1,5 +1,34 @@
 # A stored result of denoise(), read back beside the counts that it came from.
 
+# Any numeric values, left as they are held: by default a container's stored result.
+.readValues <- function(x, from, assay, layer, session) {
+  results <- unique(names(.storedResults(x)))
+  if (!is.null(from) || (is.null(assay) && is.null(layer) && length(results) > 0L)) {
+    if (!is.null(assay) || !is.null(layer)) {
+      .stop("`from` already names the values. Leave out `assay` and `layer`.")
+    }
+    assay <- .chooseStored(from, as.character(results), "result", "from")
+    layer <- .adapterFor(x)$resultLayer
+  }
+  input <- .readMatrix(x, assay, layer, session)
+  isDelayed <- is(input$counts, "DelayedMatrix") && type(input$counts) %in% c("double", "integer")
+  if (
+    !isDelayed && !inherits(input$counts, "IterableMatrix") && !(is.matrix(input$counts) && is.numeric(input$counts))
+  ) {
+    input$counts <- .asSparse(input$counts)
+    .checkSlots(input$counts)
+  }
+  input$dim <- dim(input$counts)
+  .checkShape(input, leastCells = 2L)
+  input
+}
+
+# Some rows and columns of what .readValues() gives.
+.denseValues <- function(input, rows, cells) {
+  part <- input$counts[rows, cells, drop = FALSE]
+  DelayedArray::as.matrix(if (inherits(part, "IterableMatrix")) .asSparse(part) else part)
+}
+
 # A list of its `name` and `record`, `before` and `after` as .readMatrix() gives them, and what .fitBehind() and
 # .describeUnits() give. `sourceRows` and `sourceCells` say where the genes and cells of `after` are in `before`.
 .readBeforeAndAfter <- function(x, from) {
@@ -37,8 +66,7 @@
 
 # list(fit, fittedCells): the fit, and where the cells of `input` are in it, if it was made from the result's cells.
 .fitBehind <- function(x, record, input) {
-  fits <- .adapterFor(x)$getState(x, .fitsKey)
-  fit <- if (sum(names(fits) == record$fit) == 1L) fits[[record$fit]]
+  fit <- .soleFit(x, record$fit)
   isOwn <- identical(fit$data$cells, record[["cells"]]) &&
     identical(fit$data$dim[2L], record$nCells) &&
     identical(fit$method, record$method)
@@ -73,7 +101,7 @@
     .stop("The counts of `x` no longer hold ", .listAt(lost, pair$after$genes), ". Choose other genes.")
   }
   observed <- .observedValues(pair, pair$sourceRows[rows], pair$sourceCells[cells])
-  denoised <- DelayedArray::as.matrix(pair$after$counts[rows, cells, drop = FALSE])
+  denoised <- .denseValues(pair$after, rows, cells)
   genes <- make.unique(pair$after$genes[rows] %||% paste("Gene", rows))
   data.frame(
     cell = cells,
@@ -116,6 +144,6 @@
 # Judged on a few cells, since a lazy result computes each value that is read.
 .mostVaryingGenes <- function(pair) {
   rows <- which(!is.na(pair$sourceRows))
-  values <- DelayedArray::as.matrix(pair$after$counts[rows, .thinCells(pair$after$dim[2L], most = 200L), drop = FALSE])
+  values <- .denseValues(pair$after, rows, .thinCells(pair$after$dim[2L], most = 200L))
   rows[utils::head(order(-rowSums((values - rowMeans(values))^2)), 3L)]
 }

@@ -2,7 +2,8 @@
 
 # Each method gives:
 #   export                                        its fit*() function, whose own arguments hold the defaults
-#   fit(input, session, settings)                 the fit, from checked input and a list of those arguments
+#   check(settings, input)                        a list of those arguments, checked before the counts are loaded
+#   fit(input, session, settings)                 the fit, from loaded input and checked settings
 #   recipe(fit, input, rows, request, session)    its part of the recipe
 #   drawer(...)                                   optional; see .drawerOf()
 #   reads(settings)                               the kind of input, as .readInput() takes it
@@ -10,6 +11,8 @@
 #   perCell                                       the settings that may hold a value for each cell
 #   figure, sentence, sources                     for the report: what plot() shows, the method, its CITATION keys
 # and perhaps:
+#   holdsCells                                    TRUE if a fit describes the expression of each of its cells
+#   pairs                                         TRUE if a second summary may be given, for zeros
 #   fitsSomeGenes                                 TRUE if genes outside `subsetRow` are not denoised
 #   applies                                       further arguments of recipe(), which users may give with a fit
 #   reuse(x, name, method, input, seed)           a stored fit that serves a call without settings, or NULL
@@ -41,7 +44,10 @@
   }
   method <- method %||% formals(denoise)$method
   if (inherits(method, "limpidFit")) {
-    .checkNoExtras(arguments, .denoisers()[[.checkFit(method)$method]]$applies, "With a finished fit, denoise()")
+    if (is.null(from)) {
+      .checkFit(method)
+    }
+    .checkNoExtras(arguments, .denoisers()[[method$method]]$applies, "With a finished fit, denoise()")
     return(list(
       method = method$method,
       applied = arguments,
@@ -71,12 +77,11 @@
   .chooseMethod(x, NULL, names(.findFit(x, fit, "fit")), list())
 }
 
-# The input for a method from .chooseMethod(). By default a stored fit reads the assay that it came from.
-.readForMethod <- function(chosen, x, session, assay, layer, depth, block, assumeCounts) {
+# The opened input for a method from .chooseMethod(). By default a stored fit reads the assay that it came from.
+.openForMethod <- function(chosen, x, session, assay, layer, depth, block) {
   if (is.null(assay) && is.null(layer)) {
     assay <- chosen$origin$source
     layer <- chosen$origin[["layer"]]
   }
-  reads <- .denoisers()[[chosen$method]]$reads(chosen$settings)
-  .readInput(x, session, assay, layer, depth, block, assumeCounts, reads, chosen$fit)
+  .openInput(x, session, assay, layer, depth, block, chosen$fit)
 }

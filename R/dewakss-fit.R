@@ -31,8 +31,8 @@
 #' @param pcs Numbers of PCs, or of leading columns of `dimred`, up to 1,000. By default ten from 10 to 200, evenly
 #'   spaced in log.
 #' @param k Numbers of neighbours, **counting the cell itself**, up to 10,000. By default ten from 5 to 200. On small
-#'   inputs both defaults shrink. A search takes about 40 bytes for each cell and neighbour, and is refused above
-#'   `getOption("limpid.maxDense")`.
+#'   inputs both defaults shrink, and so does `k` above half a million cells, since a search takes about 40 bytes for
+#'   each cell and neighbour.
 #' @param mode How distances become weights. `"distances"`: `exp(-(distance / bandwidth)^decay)`. `"connectivities"`:
 #'   UMAP's fuzzy graph, to the power `decay`. `"unweighted"`: all alike.
 #' @param decay Larger values favour the nearest neighbours.
@@ -91,8 +91,10 @@ fitDewakss <- function(
 .dewakssDenoiser <- function() {
   list(
     export = fitDewakss,
+    check = .checkDewakssSettings,
     fit = .fitDewakss,
     recipe = .dewakssRecipe,
+    holdsCells = TRUE,
     perCell = c("dimred", "graph"),
     figure = "The search surface. It ranks the graphs, and does not show that denoising helped.",
     sentence = "Cells were averaged with their neighbours, on the graph that DEWAKSS found to predict them best",
@@ -106,12 +108,14 @@ fitDewakss <- function(
 .takesCounts <- function(settings) .checkChoice(settings$transform, c("ftt", "none"), "transform") == "ftt"
 
 .fitDewakss <- function(input, session, settings) {
-  settings <- .checkDewakssSettings(settings, input)
   if (!.takesCounts(settings) && input$isWhole) {
     .warn(
       "`transform = \"none\"` expects normalised values, but those of `x` are all whole numbers. ",
       "For counts leave out `transform`; otherwise choose the values with `assay` or `layer`."
     )
+  }
+  if (settings$exhaustive || any(settings$steps > 1L)) {
+    .checkMemory(6 * input$nonZeros, "Scoring every cell, or several steps,", "Leave out `exhaustive` and `steps`")
   }
   cellsByBlock <- .blocksToFit(input)
   factors <- if (.takesCounts(settings)) .depthFactors(.depthOf(input), cellsByBlock) else rep(1, input$dim[2L])
@@ -208,6 +212,7 @@ fitDewakss <- function(
     subsetRow = .resolveSubset(settings$subsetRow, input)
   )
   .refuseUnused(checked)
+  .checkGrid(checked, input$dim[2L])
   checked
 }
 

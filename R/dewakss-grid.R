@@ -2,6 +2,11 @@
 
 .logSpaced <- function(from, to) as.integer(round(exp(seq(log(from), log(to), length.out = 10L))))
 
+# Above half a million cells the largest `k` falls, so that the graphs stay within 4 GB.
+.defaultGrid <- function(nCells) {
+  list(pcs = .logSpaced(10, 200), k = unique(pmin(.logSpaced(5, 200), as.integer(max(1e8 %/% nCells, 5)))))
+}
+
 # One block's grid (NA where a setting does not apply), the largest `pcs` and `k` that it allows, and its share of what
 # the user brought.
 .planDewakss <- function(cells, settings, input) {
@@ -21,7 +26,7 @@
   if (!is.null(plan$embedding)) {
     reasons$pcs <- paste("`dimred` has", .counted(plan$most$pcs, "column"))
   }
-  defaults <- list(pcs = .logSpaced(10, 200), k = .logSpaced(5, 200))
+  defaults <- .defaultGrid(input$dim[2L])
   if (!is.null(plan$neighbors)) {
     plan$most$k <- nrow(plan$neighbors$index) + 1L
     reasons$k <- paste("`graph` lists", .counted(plan$most$k - 1L, "other cell"))
@@ -31,36 +36,42 @@
   values <- list(pcs = NA_integer_)
   for (name in names(defaults)) {
     values[[name]] <- .fitWithin(settings[[name]], defaults[[name]], plan$most[[name]], name, reasons[[name]])
-    if (is.null(settings[[name]]) && plan$most[[name]] < max(defaults[[name]])) {
-      plan$shrunk <- c(plan$shrunk, paste0("`", name, "` up to ", plan$most[[name]]))
+    if (is.null(settings[[name]]) && max(values[[name]]) < max(.defaultGrid(1L)[[name]])) {
+      plan$shrunk <- c(plan$shrunk, paste0("`", name, "` up to ", max(values[[name]])))
     }
   }
   axes <- list(k = values$k, mode = settings$mode, decay = settings$decay, pcs = values$pcs)
-  .checkGrid(axes, settings, length(cells))
+  .checkMetric(settings$metric, axes$pcs)
   plan$grid <- expand.grid(axes, KEEP.OUT.ATTRS = FALSE, stringsAsFactors = FALSE)[c("pcs", "k", "mode", "decay")]
   plan
 }
 
-.checkGrid <- function(axes, settings, nCells) {
-  if (prod(lengths(axes), max(length(settings$steps), 1L)) > 1e5) {
+.checkGrid <- function(settings, nCells) {
+  # A user's graph has no axes but the steps.
+  axes <- if (is.null(settings$graph) || is.list(settings$graph)) .defaultGrid(nCells) else list(pcs = 0L, k = 1L)
+  axes <- utils::modifyList(axes, Filter(length, settings[c("pcs", "k", "mode", "decay", "steps")]))
+  if (prod(lengths(axes)) > 1e5) {
     .stop("The grid has over 100,000 settings. Use fewer values.")
   }
-  bytes <- 40 * nCells * max(axes$k)
-  if (bytes > min(.memoryLimit(), 4e10)) {
-    .stop(
-      "With `k` up to ",
-      .number(max(axes$k)),
-      ", the graphs of ",
-      .counted(nCells, "cell"),
-      " take about ",
-      .bytes(bytes),
-      ". Lower `k`, or raise `options(limpid.maxDense)`, which here counts up to 40 GB."
-    )
+  k <- min(max(axes$k), nCells)
+  if (as.double(k) * nCells > 1e9) {
+    .stop("`k` goes up to ", .number(k), ", but the limit for these cells is ", .number(1e9 %/% nCells), ". Lower `k`.")
   }
-  # With fewer, all cells fall on one or two points.
-  least <- switch(settings$metric, cosine = 2L, correlation = 3L, 1L)
-  if (isTRUE(min(axes$pcs) < least)) {
-    .stop("The ", settings$metric, " metric needs `pcs` of at least ", least, ". Use more, or another `metric`.")
+  perCell <- c(
+    graphs = 40 * k,
+    components = 12 * max(axes$pcs),
+    weights = 24 * prod(lengths(axes[c("k", "mode", "decay")])),
+    errors = if (settings$exhaustive) 8 * prod(lengths(axes)),
+    powers = 16 * max(axes$steps, 0)
+  )
+  .checkMemory(nCells * sum(perCell), "This search", "Lower `k`, `pcs` or `steps`, give them fewer values")
+}
+
+# With fewer PCs, all cells fall on one or two points.
+.checkMetric <- function(metric, pcs) {
+  least <- switch(metric, cosine = 2L, correlation = 3L, 1L)
+  if (isTRUE(min(pcs) < least)) {
+    .stop("The ", metric, " metric needs `pcs` of at least ", least, ". Use more, or another `metric`.")
   }
 }
 

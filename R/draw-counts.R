@@ -1,9 +1,10 @@
 #' Draw data sets of true counts
 #'
 #' Each data set is one draw of every true count from its posterior. Unlike means, draws keep the noise that the counts
-#' could not remove, so they are the input for **correlations between genes and for networks**: run the analysis on
-#' each, and see what varies between them. **Tests between groups belong on the raw counts**, since draws share
-#' information between cells just as means do.
+#' could not remove. So draws from a local fit are the input for **correlations between genes and for networks**: run
+#' the analysis on each, and see what varies between them. A posterior fit with one component takes genes to be
+#' independent, so its draws correlate less than the raw counts do. **Tests between groups belong on the raw counts**,
+#' since draws share information between cells just as means do.
 #'
 #' @inheritParams limpid-arguments
 #' @inheritParams denoise
@@ -20,7 +21,7 @@
 #'   attribute `made` says how they were made, for [exportH5AD()].
 #' @examples
 #' sce <- mockCells(nCells = 200, nGenes = 300)
-#' draws <- drawCounts(sce, fitPosterior(sce), n = 3)
+#' draws <- drawCounts(sce, fitLocal(sce), n = 3)
 #' vapply(draws, function(molecules) cor(molecules[1, ], molecules[2, ]), 0)
 #' @export
 drawCounts <- function(
@@ -52,9 +53,10 @@ drawCounts <- function(
       " fit gives only means, so it cannot be drawn from. Use a local or posterior fit."
     )
   }
-  input <- .readForMethod(chosen, x, session, assay, layer, depth, block, assumeCounts)
+  input <- .openForMethod(chosen, x, session, assay, layer, depth, block)
   rows <- .resolveGenes(genes, input, "genes")
-  output <- .chooseOutput(output, c(length(rows), as.double(n) * input$dim[2L]))
+  output <- .chooseDrawsOutput(output, n, rows, input)
+  .loadCounts(input, session, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
   input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
 
   request <- list(summary = "sample", scale = "molecules", seed = session$seed())
@@ -84,3 +86,12 @@ drawCounts <- function(
 }
 
 .mostDraws <- 100000L
+
+# A lazy data set has parameters of its own, for each gene and each cell.
+.chooseDrawsOutput <- function(output, n, rows, input) {
+  output <- .chooseOutput(output, c(length(rows), as.double(n) * input$dim[2L]))
+  if (output == "lazy") {
+    .checkMemory(16 * n * sum(as.double(input$dim)), .counted(n, "lazy data set"), "Ask for fewer")
+  }
+  output
+}

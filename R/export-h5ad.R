@@ -95,13 +95,7 @@ exportH5AD <- function(
 
 # Replacing the file behind an on-disk assay would break the object that is being written.
 .checkNotSources <- function(holders, paths) {
-  sources <- NULL
-  for (holder in holders) {
-    .adapterFor(holder)$mapMatrices(holder, function(values, name) {
-      sources <<- c(sources, .filesOf(values))
-      values
-    })
-  }
+  sources <- unlist(lapply(holders, function(holder) .filesOf(.matricesOf(holder))))
   clash <- paths[normalizePath(paths, mustWork = FALSE) %in% normalizePath(as.character(sources), mustWork = FALSE)]
   if (length(clash) > 0L) {
     .stop(
@@ -183,8 +177,8 @@ exportH5AD <- function(
   if (is(values, "sparseMatrix")) {
     .checkSlots(values)
     values <- .generalSparse(values)
-  } else if (inherits(values, "IterableMatrix") || DelayedArray::is_sparse(values)) {
-    values <- .asSparse(values)
+  } else if (.isSparse(values)) {
+    values <- if (.isOnDisk(values)) values else .asSparse(values)
   } else {
     values <- DelayedArray(if (is(values, "Matrix")) as.matrix(values) else values)
     if (!type(values) %in% c("double", "integer", "logical")) {

@@ -16,17 +16,9 @@
   denoiser <- .denoisers()[[method]]
   session <- .session(arguments$threads, arguments$verbose, arguments$seed, arguments$BPPARAM)
   settings <- mget(names(.defaultSettings(denoiser$export)), arguments)
-  input <- .readInput(
-    arguments$x,
-    session,
-    arguments$assay,
-    arguments$layer,
-    arguments$depth,
-    arguments$block,
-    arguments$assumeCounts,
-    denoiser$reads(settings)
-  )
-  denoiser$fit(input, session, settings)
+  input <- .openInput(arguments$x, session, arguments$assay, arguments$layer, arguments$depth, arguments$block)
+  settings <- denoiser$check(settings, input)
+  denoiser$fit(.loadCounts(input, session, arguments$assumeCounts, denoiser$reads(settings)), session, settings)
 }
 
 # `input` is NULL for a fit that never saw counts.

@@ -113,53 +113,6 @@
   .putGroup(parent, name, "dict", function(group) .putEach(group, items, put))
 }
 
-# `values` is genes x cells: a dgCMatrix, or anything that DelayedArray can read by blocks.
-.putMatrix <- function(parent, name, values, compression, advance) {
-  if (is(values, "dgCMatrix")) {
-    .putGroup(parent, name, "csr_matrix", function(group) {
-      .putAttribute(group, "shape", rev(dim(values)), 2L)
-      Map(.putValues, list(group), c("data", "indices", "indptr"), list(values@x, values@i, values@p), list(NULL))
-    })
-    return(advance(1))
-  }
-  values <- DelayedArray(values)
-  byGenes <- .isReadByGenes(values)
-  # Small blocks reuse the memory of earlier ones; from 32 MB on, each would take fresh pages from the system.
-  width <- min(min(DelayedArray::getAutoBlockLength("double"), 2e6) %/% max(nrow(values), 1) + 1, ncol(values))
-  grid <- if (byGenes) DelayedArray::rowAutoGrid(values) else DelayedArray::colAutoGrid(values, width)
-  putBlocks <- function(dataset, space) {
-    for (index in seq_along(grid)) {
-      block <- DelayedArray::read_block(values, grid[[index]], as.sparse = FALSE)
-      if (!is.double(block)) {
-        storage.mode(block) <- "double"
-      }
-      start <- DelayedArray::start(grid[[index]])
-      rhdf5::H5Sselect_hyperslab(space, start = start, count = c(1L, 1L), block = dim(block))
-      .withH5Space(dim(block), function(inMemory) {
-        .h5Checked(rhdf5::H5Dwrite(dataset, block, h5spaceMem = inMemory, h5spaceFile = space))
-      })
-      advance(1 / length(grid))
-      rm(block)
-    }
-  }
-  .withH5(rhdf5::H5Pcreate("H5P_DATASET_CREATE"), rhdf5::H5Pclose, function(layout) {
-    if (byGenes || compression > 0L) {
-      # No two blocks share a chunk, or it would be compressed twice. At 2 MB, chunks bypass HDF5's cache.
-      block <- dim(grid[[1L]])
-      side <- pmin(block, ceiling(2^18 / rev(block)))
-      rhdf5::H5Pset_chunk(layout, if (byGenes) c(block[1L], side[2L]) else c(side[1L], block[2L]))
-    }
-    if (compression > 0L) {
-      rhdf5::H5Pset_deflate(layout, compression)
-    }
-    .putDataset(parent, name, "array", .h5Type(0), dim(values), putBlocks, layout)
-  })
-}
-
-.isReadByGenes <- function(values) {
-  any(unlist(DelayedArray::seedApply(values, function(seed) is(seed, "LimpidSeed") && isTRUE(seed@recipe$byGenes))))
-}
-
 # A factor or a plain numeric vector; NULL if `values` cannot be a column. rhdf5 cannot write HDF5's booleans, which
 # AnnData's nullable types need, so missing values survive only in factors and doubles.
 .asH5adColumn <- function(values) {

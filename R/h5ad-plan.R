@@ -94,6 +94,10 @@
     parts <- .convertEach(Filter(Negate(is.null), as.list(value)), .asNote, "")
     return(if (length(parts$skipped) == 0L) parts$kept)
   }
+  # A dictionary keeps the names, which an array would lose.
+  if (is.vector(value) && length(value) %in% 2:1000 && !is.null(names(value))) {
+    return(.asNote(as.list(value)))
+  }
   if (is.atomic(value)) .asAtomicNote(value)
 }
 

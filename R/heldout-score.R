@@ -37,7 +37,7 @@
   if (isTRUE(denoiser$fitsSomeGenes)) {
     method$settings$subsetRow <- rows
   }
-  fit <- denoiser$fit(input, session, method$settings)
+  fit <- denoiser$fit(input, session, denoiser$check(method$settings, input))
   recipe <- denoiser$recipe(fit, input, rows, list(summary = "mean", scale = "counts"), session)
   .score(split, session, recipe = c(list(method = method$method), recipe), counts = input$counts)
 }
@@ -85,6 +85,7 @@
 }
 
 .scoreFunction <- function(denoiser, split, session) {
+  .checkNonZeros(split$input$nonZeros)
   train <- .gather(split$input$counts, session)
   train@Dimnames <- list(split$input$genes, split$input$cells)
   values <- denoiser(train)

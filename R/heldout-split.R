@@ -17,6 +17,7 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
   session <- .session(threads, verbose, seed)
   prop <- .checkNumber(prop, 0.01, 0.99)
   input <- .readMolecules(x, session, assay, layer)
+  .checkNonZeros(input$nonZeros)
   lapply(.splitCounts(input, prop, session), function(part) {
     part <- .gather(part, session)
     part@Dimnames <- list(input$genes, input$cells)
@@ -68,7 +69,7 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
     parts <- lapply(parts, .mapCells, session, function(part, cells) part, rows, cells)
   }
   input <- list2env(c(
-    .survey(parts$train, session)[c("checksum", "cellTotals", "geneTotals")],
+    .survey(parts$train, session)[.surveyed],
     list(
       counts = parts$train,
       dim = dim(parts$train),

@@ -13,11 +13,19 @@
   reads = "whole",
   fit = NULL
 ) {
-  .checkFlag(assumeCounts)
+  .loadCounts(.openInput(x, session, assay, layer, depth, block, fit), session, assumeCounts, reads, fit)
+}
+
+# The first half of .readInput(): names, sizes and per-cell arguments. It reads no counts from disk, so what can be
+# refused without them is checked before the second.
+.openInput <- function(x, session, assay, layer, depth = NULL, block = NULL, fit = NULL) {
   input <- .readMatrix(x, assay, layer, session)
-  input$asGiven <- if (.isOnDisk(input$counts)) input$counts
-  input$counts <- .asCounts(input$counts, session)
-  input$dim <- input$counts@Dim
+  if (.isOnDisk(input$counts)) {
+    input$asGiven <- input$counts
+  } else {
+    input$counts <- .asSparse(input$counts)
+  }
+  input$dim <- as.integer(dim(input$counts))
   .checkShape(input, leastCells = if (is.null(fit)) 2L else 1L)
   if (!is.null(block)) {
     input$block <- .perCellLabels(block, input, "block")
@@ -26,7 +34,15 @@
     input$givenDepth <- .perCellNumbers(depth, input, function(depth) depth > 0, "positive", "depth")
   }
   input$blockColumn <- if (.isString(block)) block
+  input
+}
 
+# What an input keeps of its survey.
+.surveyed <- c("checksum", "cellTotals", "geneTotals", "nonZeros")
+
+.loadCounts <- function(input, session, assumeCounts, reads = "whole", fit = NULL) {
+  .checkFlag(assumeCounts)
+  input$counts <- .asCounts(input$counts, session)
   survey <- .survey(input$counts, session)
   .checkSurvey(survey, input, isCounts = reads != "values")
   if (reads != "values" && !assumeCounts) {
@@ -37,7 +53,7 @@
     .roundCounts(input, survey$fractional$count, fit, session)
     survey <- .survey(input$counts, session)
   }
-  list2env(survey[c("checksum", "cellTotals", "geneTotals")], input)
+  list2env(survey[.surveyed], input)
   .checkGivenDepth(input)
   input
 }
@@ -156,7 +172,13 @@
     return(invisible())
   }
   sample <- .gather(counts, session, cells = unique(round(seq(1, ncol(counts), length.out = 200L))))
-  kind <- .transformOf(sample) %||% if (survey$largest < 20) "probably log-transformed (all are below 20)"
+  totals <- survey$cellTotals
+  kind <- .transformOf(sample) %||%
+    if (survey$largest < 20) {
+      "probably log-transformed (all are below 20)"
+    } else if (length(totals) >= 10L && stats::sd(totals) < 1e-3 * mean(totals)) {
+      "normalised (all cells have the same total)"
+    }
   if (!is.null(kind)) {
     .stop(
       "The values of `x` are not counts: they look ",

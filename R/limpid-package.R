@@ -37,7 +37,7 @@ utils::globalVariables(".data")
 #' @section Options:
 #' * `limpid.threads`: the default of `threads`, and the threads that read a lazy assay.
 #' * `limpid.maxDense`: the largest dense result, in bytes; 4e9 by default.
-#' * `limpid.maxSparse`, `limpid.scratch` and `limpid.exactCells`: see [limpid-large].
+#' * `limpid.maxMemory`, `limpid.maxSparse`, `limpid.scratch` and `limpid.exactCells`: see [limpid-large].
 #' * The environment variable `LIMPID_SIMD`, set to `scalar` or `avx2` before the first call, holds limpid's own kernels
 #'   to that instruction set. By default they use the widest that the CPU has.
 #'

@@ -23,7 +23,7 @@
 #'   shrinks on small inputs.
 #' @param capture The share of each cell's molecules that was counted: `"anchor"` for its depth over `totalMolecules`,
 #'   or a per-cell argument, or one number. It matters only on the `"molecules"` scale.
-#' @param totalMolecules The assumed number of mRNA molecules in a cell.
+#' @param totalMolecules The assumed number of mRNA molecules in a cell; see [fitPosterior()].
 #' @param dimred An embedding to use in place of the PCA, such as a batch-corrected one: the name of one in `x`, or a
 #'   matrix with cells in rows. It has seen every gene, so there is one fold.
 #' @return A fit; see [limpidLocal] for its methods. It applies only to the counts that it was made from.
@@ -58,8 +58,10 @@ fitLocal <- function(
 .localDenoiser <- function() {
   list(
     export = fitLocal,
+    check = .checkLocalSettings,
     fit = .fitLocal,
     recipe = .localRecipe,
+    holdsCells = TRUE,
     perCell = c("dimred", "capture"),
     figure = "The weight of each source in the prior, from weak genes to strong ones.",
     sentence = paste(
@@ -74,8 +76,8 @@ fitLocal <- function(
 }
 
 .fitLocal <- function(input, session, settings) {
-  settings <- .checkLocalSettings(settings, input)
   depth <- .depthOf(input)
+  settings$totalMolecules <- .totalMoleculesFor(settings, depth)
   cellsByBlock <- .blocksToFit(input)
   .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
   plans <- lapply(lengths(cellsByBlock), .planLocal, settings, input)
@@ -130,6 +132,12 @@ fitLocal <- function(
   if (!is.null(checked$dimred) && any(idle)) {
     .stop("With `dimred`, ", .listSome(names(which(idle))), " would have no effect. Leave it out.")
   }
+  perCell <- if (is.null(checked$dimred)) checked$folds * (760 + 8 * checked$pcs) else 760
+  .checkMemory(
+    2 * perCell * input$dim[2L] + 300 * input$dim[1L] * nlevels(input$block),
+    "This fit",
+    "Use fewer `folds`, `pcs`, blocks or cells"
+  )
   checked
 }
 
@@ -147,9 +155,6 @@ fitLocal <- function(
 
 .localRecipe <- function(fit, input, rows, request, session) {
   .requireFittedCounts(fit, input)
-  if (length(request$summary) > 1L) {
-    .stop("The second of a pair in `summary` is for gated zeros, and the local model has none. Give one summary.")
-  }
   list(
     blocks = unname(fit$blocks),
     capture = if (request$scale == "molecules") .localCapture(fit, session),

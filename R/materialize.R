@@ -3,6 +3,9 @@
 #' A lazy result needs limpid, carries the counts of all cells even when subset, and may need the file that they came
 #' from. Use this before sharing an object.
 #'
+#' If `x` was subset, its local and DEWAKSS fits are removed, since they describe the expression of every cell that they
+#' were made from. Other fits, and the records of results, still list the names, depths and labels of all those cells.
+#'
 #' @inheritParams limpid-arguments
 #' @param x A lazy result, or a `SingleCellExperiment` or `Seurat` object that holds some.
 #' @param path A new HDF5 file for the values. Without it they are made dense, which is refused above
@@ -26,27 +29,39 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   if (!is.null(source)) {
     x <- .pointToSource(x, source)
   }
-  lazy <- .lazyResults(x)
-  if (length(lazy) == 0L || (!is.null(source) && is.null(path))) {
+  if (!is.null(source) && is.null(path)) {
     return(x)
   }
-  bytes <- 8 * sum(vapply(lazy, function(values) prod(dim(values)), 0))
-  if (is.null(path) && bytes > .memoryLimit()) {
-    .stop(
-      "As dense matrices the lazy results take ",
-      .bytes(bytes),
-      ", above the limit of ",
-      .bytes(.memoryLimit()),
-      ". Give a `path`, subset `x`, or raise `options(limpid.maxDense)`."
-    )
+  x <- .dropFitsOfOthers(x, session)
+  lazy <- .lazyResults(x)
+  if (length(lazy) == 0L) {
+    return(x)
   }
   made <- if (is.null(path)) {
+    bytes <- 8 * sum(vapply(lazy, function(values) prod(dim(values)), 0))
+    .checkDense(bytes, "As dense matrices the lazy results", "Give a `path`, subset `x`")
     .onThreads(session, lapply(lazy, DelayedArray::as.matrix))
   } else {
     .writeHdf5(lazy, path, session)
   }
   turn <- 0L
-  .adapterFor(x)$mapMatrices(x, function(values, name) if (.isLazy(values)) made[[turn <<- turn + 1L]] else values)
+  adapter <- .adapterFor(x)
+  adapter$mapMatrices(x, function(values, name) {
+    if (.isLazy(values)) adapter$asStored(made[[turn <<- turn + 1L]]) else values
+  })
+}
+
+# From some fits the expression of their cells can be rebuilt, so they must not go with a subset that is shared.
+.dropFitsOfOthers <- function(x, session) {
+  fits <- .storedFits(x)
+  isOfOthers <- vapply(fits, FUN.VALUE = NA, function(fit) {
+    isTRUE(.denoisers()[[.checkFit(fit)$method]]$holdsCells) && fit$data$dim[2L] > .readCells(x)$dim[2L]
+  })
+  if (!any(isOfOthers)) {
+    return(x)
+  }
+  .inform(session, "Fits that describe cells outside `x` were removed: ", .listSome(names(fits)[isOfOthers]), ".")
+  .adapterFor(x)$setState(x, .fitsKey, fits[!isOfOthers])
 }
 
 # Lazy results take their threads from the option.
@@ -60,16 +75,7 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   is(values, "DelayedArray") && any(unlist(DelayedArray::seedApply(values, is, "LimpidSeed")))
 }
 
-.lazyResults <- function(x) {
-  found <- list()
-  .adapterFor(x)$mapMatrices(x, function(values, name) {
-    if (.isLazy(values)) {
-      found <<- c(found, stats::setNames(list(values), name))
-    }
-    values
-  })
-  found
-}
+.lazyResults <- function(x) Filter(.isLazy, .matricesOf(x))
 
 .pointToSource <- function(x, source) {
   if (!file.exists(.checkString(source))) {

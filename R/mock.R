@@ -34,6 +34,9 @@ mockCells <- function(
 ) {
   session <- .session(threads, verbose, seed)
   size <- c(.checkWhole(nGenes, 1L, 1e6), .checkWhole(nCells, 1L, 1e7))
+  if (prod(size) > 1e11) {
+    .stop("`nCells` times `nGenes` is ", .number(prod(size)), "; the limit is 1e11. Ask for fewer.")
+  }
   nSamples <- .checkWhole(nSamples, 1L, min(1000, 1e8 %/% nGenes))
   depth <- .checkNumber(depth, 1, 1e8)
   nDisrupted <- .checkWhole(nDisrupted, 0L, nGenes %/% 4)

@@ -22,6 +22,16 @@
   .align(stats::setNames(seq_len(nrow(table)), rownames(table)), input, 2L, argument)
 }
 
+# Row numbers that became names say nothing about the cells.
+.refuseOtherCells <- function(names, cells, argument) {
+  if (length(cells) > 0L && !any(names %in% cells) && !all(grepl("^[0-9.]+$", names))) {
+    .stop(
+      c("The rows of `", argument, "` are named ", .listSome(names, 2L), ", but the cells of `x` "),
+      c(.listSome(cells, 2L), ". Give them the same names, or drop the row names to match by position.")
+    )
+  }
+}
+
 # A cells x dimensions matrix of doubles.
 .readEmbedding <- function(dimred, input, argument = "dimred") {
   if (.isString(dimred)) {
@@ -31,7 +41,9 @@
   if (!is.numeric(points) || ncol(points) == 0L) {
     .refuse(argument, "the name of an embedding, or a numeric matrix", dimred)
   }
-  points <- points[.rowsForCells(points, input, argument), , drop = FALSE]
+  rows <- .rowsForCells(points, input, argument)
+  .refuseOtherCells(rownames(points), input$cells, argument)
+  points <- points[rows, , drop = FALSE]
   if (!isTRUE(max(points, -min(points)) <= 1e15)) {
     bad <- which(rowSums(!is.finite(points) | abs(points) > 1e15) > 0)
     .stop(

@@ -1,8 +1,10 @@
-# What Decipher and the VAE share: the choice of genes, training, and applying a fit to any cells.
+# What Decipher and the VAE share: the choice of genes, and training.
 
-.networkDenoiser <- function(export, fit, ...) {
+# `...` holds the rest of the entry, and the `title` that print() and plot() show.
+.networkDenoiser <- function(export, check, fit, ...) {
   list(
     export = export,
+    check = check,
     fit = fit,
     recipe = .networkRecipe,
     summaries = "mean",
@@ -33,8 +35,10 @@
   if (input$dim[2L] < 10L) {
     .stop("`x` has ", .counted(input$dim[2L], "cell"), ", but a network needs at least 10. Use more cells.")
   }
+  dimZ <- .checkWhole(settings$dimZ, 1L, 256L, "dimZ")
+  .checkMemory(40 * dimZ * input$dim[2L], "The embedding", "Lower `dimZ`")
   list(
-    dimZ = .checkWhole(settings$dimZ, 1L, 256L, "dimZ"),
+    dimZ = dimZ,
     epochs = .checkWhole(settings$epochs, 1L, 1e5, "epochs"),
     layersZ = .checkLayers(settings$layersZ, "layersZ"),
     learningRate = .checkNumber(settings$learningRate, 1e-8, 1e3, "learningRate"),
@@ -168,82 +172,3 @@
 }
 
 .batchCodes <- function(batch) if (!is.null(batch)) as.integer(batch) - 1L
-
-# The row of the input for each of the network's genes. Only those genes need be there, or have unique names.
-.networkRows <- function(fit, input) {
-  data <- fit$data
-  if (identical(data$genes, input$genes) || identical(data$checksum, input$checksum)) {
-    rows <- match(fit$rows, .matchFit(fit, input)$genes)
-  } else {
-    # Without names on either side, this raises the error.
-    if (is.null(data$genes) || is.null(input$genes)) {
-      .matchFit(fit, input)
-    }
-    rows <- .matchNames(data$genes[fit$rows], input$genes, "x", "gene")
-    rows[duplicated(rows)] <- NA
-  }
-  if (anyNA(rows)) {
-    .stop(
-      "`x` lacks ",
-      .number(sum(is.na(rows))),
-      " of the network's ",
-      .counted(length(rows), "gene"),
-      ": ",
-      .listAt(fit$rows[is.na(rows)], data$genes),
-      ". If they were measured but never seen, add them as rows of zeros; otherwise fit on the shared genes."
-    )
-  }
-  .refuseEmptyCells(input, rows)
-  rows
-}
-
-# list(z, zVar), and v for Decipher, as the network gives them: before any rotation.
-.encode <- function(fit, input, rows, session) {
-  parts <- if (.countWorkers(session) == 1L) {
-    .native(native_embed, session, "Embedding", network = fit$network, counts = input$counts, rows = rows)
-  } else {
-    rising <- sort(rows)
-    calls <- lapply(.shareCells(input, session), function(cells) {
-      list(network = fit$network, counts = .gather(input$counts, session, rising, cells), rows = match(rows, rising))
-    })
-    do.call(Map, c(rbind, .onWorkers(session, calls, .callOnWorker, native_embed)))
-  }
-  bad <- which(!is.finite(Reduce(`+`, lapply(parts, rowSums))))
-  if (length(bad) > 0L) {
-    .stop(
-      "The network overflows on ",
-      .counted(length(bad), "cell"),
-      ": ",
-      .listAt(bad, input$cells),
-      ". Remove those cells if they are unlike the fitted ones, or fit again with a lower `learningRate`."
-    )
-  }
-  stats::setNames(parts, c("z", "zVar", "v")[seq_along(parts)])
-}
-
-# The same as users see it.
-.embed <- function(fit, input, session) {
-  parts <- .encode(fit, input, .networkRows(fit, input), session)
-  .labelSpaces(if (fit$method == "decipher") .turnSpaces(parts, fit$rotation) else parts, input$cells)
-}
-
-.labelSpaces <- function(parts, cells) {
-  Map(parts, names(parts), f = function(values, part) {
-    `dimnames<-`(values, list(cells, paste0(substr(part, 1L, 1L), seq_len(ncol(values)))))
-  })
-}
-
-.networkRecipe <- function(fit, input, rows, request, session, batch = NULL) {
-  recipe <- list(network = fit$network, rows = .networkRows(fit, input))
-  recipe$batch <- .batchCodes(.matchBatches(fit, input, batch))
-  recipe$z <- .encode(fit, input, recipe$rows, session)$z
-  recipe$logScales <- .callNative(native_log_scales, session, "Denoising", c(recipe, counts = input$counts))
-  if (!all(is.finite(recipe$logScales))) {
-    .stop("The network overflows on these cells. Fit again with a lower `learningRate`.")
-  }
-  kept <- sum(input$geneTotals[setdiff(rows, recipe$rows)] > 0)
-  if (kept > 0L) {
-    .inform(session, "The network was not fitted on ", .counted(kept, "gene"), ", whose observed values are kept.")
-  }
-  recipe
-}

@@ -53,7 +53,7 @@ coef.limpidNetwork <- function(object, ...) {
   list(theta = stats::setNames(exp(c(weights$decoder.logSizes)), object$data$genes[object$rows]), weights = weights)
 }
 
-.networkTitle <- function(fit) c(decipher = "Decipher", vae = "VAE")[[fit$method]]
+.networkTitle <- function(fit) .denoisers()[[fit$method]]$title
 
 #' @rdname limpidNetwork
 #' @export

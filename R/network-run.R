@@ -13,7 +13,8 @@
   x <- arguments$x
   name <- .checkString(arguments$name, "name")
   fit <- arguments$fit
-  settings <- .defaultSettings(.denoisers()[[method]]$export)
+  denoiser <- .denoisers()[[method]]
+  settings <- .defaultSettings(denoiser$export)
   if (is.null(fit)) {
     .checkNoExtras(extras, c(names(settings), "depth"), "This function")
     settings[names(extras)] <- extras
@@ -23,15 +24,7 @@
       .refuse("fit", paste("a fit of the method", .quote(method)), fit)
     }
   }
-  input <- .readInput(
-    x,
-    session,
-    arguments$assay,
-    arguments$layer,
-    extras$depth,
-    assumeCounts = arguments$assumeCounts,
-    fit = fit
-  )
+  input <- .openInput(x, session, arguments$assay, arguments$layer, extras$depth, fit = fit)
   if (name == method) {
     name <- paste0(input$prefix, name)
   }
@@ -41,15 +34,18 @@
     .checkAnnotations(x, embeddings, own = old)
   }
 
-  fit <- fit %||% .denoisers()[[method]]$fit(input, session, settings)
+  settings <- if (is.null(fit)) denoiser$check(settings, input)
+  .loadCounts(input, session, arguments$assumeCounts, fit = fit)
+  fit <- fit %||% denoiser$fit(input, session, settings)
   spaces <- .embed(fit, input, session)
   if (!.isContainer(x)) {
     return(spaces)
   }
   adapter <- .adapterFor(x)
   x <- .putState(.storeFit(x, adapter, name, fit, session), adapter, .fitsKey, name, fit)
-  for (stale in intersect(setdiff(old, embeddings), names(adapter$embeddings(x)))) {
-    x <- adapter$setEmbedding(x, input, stale, NULL)
+  stale <- intersect(setdiff(old, embeddings), names(adapter$embeddings(x)))
+  if (length(stale) > 0L) {
+    x <- adapter$setEmbeddings(x, input, stats::setNames(vector("list", length(stale)), stale))
   }
   record <- list(
     formatVersion = .formatVersion,
@@ -65,10 +61,7 @@
 }
 
 .writeSpaces <- function(x, input, record, spaces) {
-  for (part in names(record$embeddings)) {
-    x <- .adapterFor(x)$setEmbedding(x, input, record$embeddings[[part]], spaces[[part]])
-  }
-  x
+  .adapterFor(x)$setEmbeddings(x, input, stats::setNames(spaces[names(record$embeddings)], record$embeddings))
 }
 
 # When the fit `name` is replaced, its trajectories go. Its embeddings stay, but no longer belong to a fit.
@@ -92,8 +85,7 @@
 
 # The fit that denoise() may use without training: that of an embedding of these counts, by any seed given.
 .reusableFit <- function(x, name, method, input, seed) {
-  fits <- .adapterFor(x)$getState(x, .fitsKey)
-  fit <- if (sum(names(fits) == name) == 1L) fits[[name]]
+  fit <- .soleFit(x, name)
   wasRun <- isTRUE(.storedEmbeddings(x)[[name]]$current)
   if (!wasRun || !identical(fit$method, method) || !is.null(input$block) || isTRUE(seed != fit$training$seed)) {
     return(NULL)
@@ -103,7 +95,7 @@
     quiet <- .session(verbose = FALSE)
     again <- suppressWarnings(.readInput(x, quiet, input$source, input$layer, assumeCounts = TRUE, fit = fit))
     if (identical(fit$data$checksum, again$checksum)) {
-      list2env(mget(c("counts", "checksum", "cellTotals", "geneTotals"), again), input)
+      list2env(mget(c("counts", .surveyed), again), input)
     }
   }
   if (identical(fit$data$checksum, input$checksum)) .checkFit(fit)

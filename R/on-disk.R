@@ -34,9 +34,27 @@
 #' each.
 #'
 #' @section Limits of size:
-#' Past these a call is refused at once: a dense result above `getOption("limpid.maxDense")` (4 GB); a sparse matrix
-#' in memory with more than 2^31 - 1 non-zeros, which on disk has no limit; a count above 2^32; and more than 1,000
-#' batches for the VAE.
+#' Past these a call is refused at once, and where the size of `x` decides, before its counts are read from disk.
+#'
+#' * **Results** take at most `getOption("limpid.maxDense")` bytes (4 GB): dense values, densities, gene patterns, draws
+#'   of parameters and MCMC samples. That does not bind `as.matrix()` of a lazy result.
+#' * **Working memory**, by a low estimate, takes at most `getOption("limpid.maxMemory")` bytes. The default is the
+#'   machine's memory, or a lower `ulimit` on the process; on Windows there is none.
+#' * **A sparse matrix in memory** has at most 2^31 - 1 non-zeros. That includes the results of [freemanTukey()] and
+#'   [splitMolecules()], and what [compareDenoisers()] gives to a function. Input on disk has no limit.
+#' * **A count** is at most 2^32.
+#'
+#' | Argument | At most |
+#' |---|---|
+#' | the VAE's batches; `dimV`, `dimZ` | 1,000; 256 |
+#' | hidden layers; `batchSize` | 8, of 1,024 units each; 1,024 |
+#' | `epochs`, `patience`, `n`, `nsim`, the posterior's `draws` | 100,000 |
+#' | DEWAKSS's settings; `pcs`, `steps`; `k`; `k` times the cells | 100,000; 1,000; 10,000; 1e9 |
+#' | the posterior's `components`; `steps`; `chains`; `warmup`, `samples` | 100; 1e7; 1,000; 1e6 |
+#' | `maxCells` of [varianceSpectrum()] | 20,000 |
+#' | [mockCells()]: cells; genes; their product; samples | 1e7; 1e6; 1e11; 1,000, and 1e8 over the genes |
+#' | samples in [runAbundance()] | half the cells |
+#' | `threads` | 1,024 |
 #'
 #' @examples
 #' sce <- mockCells(nCells = 200, nGenes = 300)

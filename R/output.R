@@ -16,8 +16,6 @@
   )
 }
 
-.memoryLimit <- function() .sizeOption("limpid.maxDense", 4e9)
-
 # The file for output = "hdf5", and otherwise NULL.
 .checkOutputPath <- function(output, path) {
   isHdf5 <- .checkChoice(output, c("auto", "dense", "lazy", "hdf5")) == "hdf5"
@@ -32,27 +30,18 @@
 # Settles on "dense" or "lazy", and refuses what cannot be held, before any long work.
 .chooseOutput <- function(output, dim, holdsLazy = TRUE) {
   .checkChoice(output, c("auto", "dense", "lazy"))
-  limit <- .memoryLimit()
   bytes <- 8 * prod(dim)
   if (output == "auto") {
-    output <- if (holdsLazy && bytes > min(5e8, limit)) "lazy" else "dense"
+    output <- if (holdsLazy && bytes > min(5e8, .denseLimit())) "lazy" else "dense"
   }
   if (output == "lazy" && !holdsLazy) {
     .stop("Seurat 4 cannot hold a lazy assay. Ask for a dense one, of some `genes` if need be, or upgrade to Seurat 5.")
   }
-  if (output == "dense" && bytes > limit) {
-    .stop(
-      "A dense result of ",
-      .counted(dim[1L], "gene"),
-      " x ",
-      .counted(dim[2L], "cell"),
-      " takes ",
-      .bytes(bytes),
-      ", above the limit of ",
-      .bytes(limit),
-      ". Ask for fewer `genes`",
-      if (holdsLazy) " or for `output = \"lazy\"`",
-      ", or raise `options(limpid.maxDense)`."
+  if (output == "dense") {
+    .checkDense(
+      bytes,
+      c("A dense result of ", .counted(dim[1L], "gene"), " x ", .counted(dim[2L], "cell")),
+      c("Ask for fewer `genes`", if (holdsLazy) " or for `output = \"lazy\"`")
     )
   }
   output

@@ -47,7 +47,7 @@
 #'   `"flat"`: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells,
 #'   or per cell.
 #' @param totalMolecules The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
-#'   3,000 in *E. coli*.
+#'   3,000 in *E. coli*. The default is raised if need be, to 1.25 times the largest depth.
 #' @param rank For `"svi"`: the number of directions in which genes and cells vary together, up to 64.
 #' @param tails `"nb"`, negative binomial, or `"bnb"`, beta negative binomial.
 #' @param components The number of components of a mixture, up to 100, started from k-means on principal components.
@@ -110,8 +110,10 @@ fitPosterior <- function(
 .posteriorDenoiser <- function() {
   list(
     export = fitPosterior,
+    check = .checkPosteriorSettings,
     fit = .fitPosterior,
     recipe = .posteriorRecipe,
+    pairs = TRUE,
     drawer = .posteriorDrawer,
     perCell = c("capture", "components"),
     figure = "The fitted parameters of the genes and of the cells.",
@@ -126,8 +128,8 @@ fitPosterior <- function(
 .hasCapture <- function(settings) settings$model %in% c("nbvcp", "zinbvcp")
 
 .fitPosterior <- function(input, session, settings) {
-  settings <- .checkPosteriorSettings(settings, input)
   depth <- .depthOf(input)
+  settings$totalMolecules <- .totalMoleculesFor(settings, depth)
   cellsByBlock <- .blocksToFit(input)
   .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
   .checkComponentsFit(settings$components, cellsByBlock)
@@ -224,6 +226,7 @@ fitPosterior <- function(
   if (checked$tailIntegral && checked$tails != "bnb") {
     .stop("`tailIntegral` belongs to heavy tails. Leave it out, or use `tails = \"bnb\"`.")
   }
+  .checkMemory(170 * .nComponents(checked) * input$dim[2L], "This fit", "Use fewer `components` or cells")
   checked
 }
 

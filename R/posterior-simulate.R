@@ -38,7 +38,7 @@ simulate.limpidPosterior <- function(
   .checkFlag(biological)
   input <- .outlineOf(object)
   rows <- .resolveGenes(genes, input, "genes")
-  output <- .chooseOutput(output, c(length(rows), as.double(nsim) * input$dim[2L]))
+  output <- .chooseDrawsOutput(output, nsim, rows, input)
   .replicates(object, input, rows, nsim, biological, output, session)
 }
 
@@ -80,6 +80,7 @@ simulate.limpidPosterior <- function(
   if (length(rows) > 100L) {
     .stop("`genes` has ", .counted(length(rows), "gene"), ", but the plot has room for 100. Choose fewer.")
   }
+  .checkDense(8 * length(rows) * input$dim[2L], "Each simulation", "Choose fewer `genes`")
   # Genes x bins. The bins are 0, 1, 2, 3-4, 5-8 and so on, up to the largest count that the input may hold.
   edges <- c(0, 1, 2^(0:32) + 1)
   cellsByBin <- function(values) {

@@ -31,6 +31,7 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
   if (is.null(fit$data)) {
     .stop("Known parameters have no uncertainty to draw from. Use coef(), or fit with `inference = \"laplace\"`.")
   }
+  .checkDrawsFit(n * .bytesOfDraw(fit))
   if (is.null(fit$uncertainty)) {
     if (is.null(x)) {
       .stop("A MAP fit holds no uncertainty. Give its counts as `x`, or fit with `inference = \"laplace\"`.")
@@ -206,7 +207,7 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
 
 # A list with a set of parameters for each of the numbers in `draws`.
 .drawParameters <- function(fit, draws, seed, session) {
-  .checkDrawsFit(8 * length(draws) * (sum(lengths(fit$blocks[[1L]])) * length(fit$blocks) + length(fit$capture)))
+  .checkDrawsFit(length(draws) * .bytesOfDraw(fit))
   cellsByBlock <- .cellsByBlock(fit$data$block, length(fit$capture))
   byBlock <- Map(cellsByBlock, seq_along(cellsByBlock), f = function(cells, block) {
     arguments <- c(.layoutOf(fit, cells, block), fit$uncertainty[[block]], list(draws = draws, seed = seed))
@@ -246,17 +247,7 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
 }
 
 .checkDrawsFit <- function(bytes, what = "draws") {
-  if (bytes > .memoryLimit()) {
-    .stop(
-      "These ",
-      what,
-      " of the parameters take ",
-      .bytes(bytes),
-      ", above the limit of ",
-      .bytes(.memoryLimit()),
-      ". Ask for fewer ",
-      what,
-      ", or raise `options(limpid.maxDense)`."
-    )
-  }
+  .checkDense(bytes, c("These ", what, " of the parameters"), c("Ask for fewer ", what))
 }
+
+.bytesOfDraw <- function(fit) 8 * (sum(lengths(fit$blocks[[1L]])) * length(fit$blocks) + length(fit$capture))

@@ -208,7 +208,7 @@ NULL
   short <- sub("^X_", "", arrays)
   embeddings <- lapply(stats::setNames(arrays, ifelse(short %in% arrays, arrays, short)), function(name) {
     values <- rhdf5::h5read(path, paste0("obsm/", name))
-    if (is.matrix(values) && is.numeric(values)) t(values)
+    if (is.matrix(values) && (is.numeric(values) || is.raw(values))) t(`storage.mode<-`(values, "double"))
   })
   counts <- if (entries[[name]]) HDF5Array::H5SparseMatrix(path, name) else HDF5Array::HDF5Array(path, name)
   # uint8 arrives as bytes.

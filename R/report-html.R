@@ -66,18 +66,9 @@
   file <- tempfile(fileext = ".png")
   on.exit(unlink(file))
   ggplot2::ggsave(file, plot, width = 8, height = height, dpi = 144, bg = "white")
-  source <- paste0("data:image/png;base64,", .base64(readBin(file, "raw", file.size(file))))
+  digits <- jsonlite::base64_enc(readBin(file, "raw", file.size(file)))
+  source <- paste0("data:image/png;base64,", gsub("\n", "", digits, fixed = TRUE))
   .tag("figure", .openTag("img", c(alt = description, src = source)), .tag("figcaption", description))
-}
-
-# Each three bytes become four digits of six bits (RFC 4648).
-.base64 <- function(bytes) {
-  padding <- -length(bytes) %% 3L
-  words <- colSums(matrix(c(as.integer(bytes), integer(padding)), 3L) * c(65536, 256, 1))
-  digits <- rep(words, each = 4L) %/% c(262144, 4096, 64, 1) %% 64
-  codes <- c(65:90, 97:122, 48:57, 43L, 47L)[digits + 1]
-  codes[length(codes) + 1L - seq_len(padding)] <- 61L
-  rawToChar(as.raw(codes))
 }
 
 # `sections` is a list of contents, named by their headings.

@@ -81,7 +81,7 @@ writeReport <- function(
 .storedForReport <- function(x) {
   stored <- list(
     results = .storedResults(x),
-    fits = .adapterFor(x)$getState(x, .fitsKey),
+    fits = .storedFits(x),
     embeddings = .storedEmbeddings(x),
     trajectories = .storedTrajectories(x),
     abundance = .storedAbundance(x)

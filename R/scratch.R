@@ -48,7 +48,7 @@ setMethod("dim", "LimpidStore", function(x) x@Dim)
     genes = as.integer(rows),
     cells = as.integer(cells)
   )
-  .checkNonZeros(sum(slots$lengths), "In memory, `x` would have")
+  .checkNonZeros(sum(slots$lengths))
   .sparseFromSlots(slots$i, c(0L, as.integer(cumsum(slots$lengths))), slots$x, length(rows))
 }
 
@@ -86,4 +86,11 @@ setMethod("dim", "LimpidStore", function(x) x@Dim)
   lapply(.cellRuns(counts), function(cells) summarize(.gather(counts, session, cells = cells)))
 }
 
-.inMemory <- function(counts, session) if (is(counts, "LimpidStore")) .gather(counts, session) else counts
+# The input's counts as a dgCMatrix.
+.inMemory <- function(input, session) {
+  if (!is(input$counts, "LimpidStore")) {
+    return(input$counts)
+  }
+  .checkNonZeros(input$nonZeros)
+  .gather(input$counts, session)
+}

@@ -10,7 +10,7 @@
   if (inherits(x, "SparseArray") && length(dim(x)) == 2L) {
     x <- as(x, "CsparseMatrix")
   }
-  if (is.table(x)) {
+  if (is.table(x) || (is.matrix(x) && inherits(x, "AsIs"))) {
     x <- unclass(x)
   }
   .checkNumericMatrix(x)
@@ -21,7 +21,13 @@
   .generalSparse(x)
 }
 
-.generalSparse <- function(x) as(as(as(x, "CsparseMatrix"), "generalMatrix"), "dMatrix")
+.generalSparse <- function(x) {
+  # On its way to a sparse class, a square base matrix would be made symmetric if it nearly is.
+  if (is.matrix(x) && nrow(x) == ncol(x)) {
+    x <- as(x, "generalMatrix")
+  }
+  as(as(as(x, "CsparseMatrix"), "generalMatrix"), "dMatrix")
+}
 
 .checkNumericMatrix <- function(x) {
   if (is(x, "dMatrix") || (is.matrix(x) && is.numeric(x))) {
@@ -82,10 +88,4 @@
   .checkNonZeros(sum(as.double(lengths)), "`x` has")
   slots <- function(name) unlist(lapply(parts, methods::slot, name), use.names = FALSE)
   .sparseFromSlots(slots("i"), c(0L, cumsum(lengths)), slots("x"), nrow(parts[[1L]]))
-}
-
-.checkNonZeros <- function(count, subject) {
-  if (count > .Machine$integer.max) {
-    .stop(subject, " ", .number(round(count)), " non-zero values; the limit is 2^31 - 1. Use fewer cells.")
-  }
 }

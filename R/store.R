@@ -5,6 +5,14 @@
 
 .storedResults <- function(x) .adapterFor(x)$getState(x, .resultsKey)
 
+.storedFits <- function(x) .adapterFor(x)$getState(x, .fitsKey)
+
+# Unchecked; NULL if there is none of this name, or several from objects that were combined.
+.soleFit <- function(x, name) {
+  fits <- .storedFits(x)
+  if (sum(names(fits) == name) == 1L) fits[[name]]
+}
+
 .putState <- function(x, adapter, key, name, value) {
   state <- adapter$getState(x, key)
   adapter$setState(x, key, c(state[names(state) != name], stats::setNames(list(value), name)))
@@ -77,7 +85,7 @@ getFit <- function(x, name = NULL) .findFit(x, name, "name")[[1L]]
 
 # A list of one fit, named as it is stored.
 .findFit <- function(x, name, argument) {
-  fits <- .adapterFor(x)$getState(x, .fitsKey)
+  fits <- .storedFits(x)
   stored <- unique(names(fits))
   if (length(stored) == 0L) {
     .stop("`x` holds no fit. denoise() stores one in a SingleCellExperiment or a Seurat object, but not in a matrix.")

@@ -25,7 +25,7 @@ freemanTukey <- function(
   session <- .session(threads, verbose)
   input <- .readInput(x, session, assay, layer, depth, block, assumeCounts, reads = "counts")
   factors <- .depthFactors(.depthOf(input), .cellsByBlock(input$block, input$dim[2L]))
-  values <- .rewrite(.inMemory(input$counts, session), "freemanTukey", session, factors = factors)
+  values <- .rewrite(.inMemory(input, session), "freemanTukey", session, factors = factors)
   values@Dimnames <- list(input$genes, input$cells)
   values
 }

@@ -14,7 +14,7 @@
 #' @inheritSection fitDecipher Training
 #' @inheritParams fitDecipher
 #' @inheritParams limpid-arguments
-#' @param dimZ The number of dimensions of the embedding.
+#' @param dimZ The number of dimensions of the embedding, up to 256.
 #' @param batch Per cell: a label, such as the sample, with at most 1,000 values.
 #' @param name The name of the fit and of the embedding of means; the variances get `"Var"` added.
 #' @param ... Passed to `fitVae()`.
@@ -72,47 +72,25 @@ runVae <- function(
 .vaeDenoiser <- function() {
   .networkDenoiser(
     fitVae,
+    .checkVaeSettings,
     .fitVae,
+    title = "VAE",
     applies = "batch",
     sentence = "Cells were modelled by a negative-binomial variational autoencoder, after scVI",
     sources = "scvi"
   )
 }
 
-.fitVae <- function(input, session, settings) {
+.checkVaeSettings <- function(settings, input) {
   given <- settings[["batch"]]
   batch <- if (!is.null(given)) .perCellLabels(given, input, "batch")
   if (nlevels(batch) > 1000L) {
     .stop("`batch` has ", .counted(nlevels(batch), "label"), "; the limit is 1,000. Give labels, not measurements.")
   }
-  settings <- c(list(batch = batch), .checkTraining(settings, input))
-  sizes <- c("dimZ", "layersZ")
-  .fitNetwork("vae", "limpidVae", input, session, settings, sizes, batchColumn = if (.isString(given)) given)
+  c(list(batch = batch, batchColumn = if (.isString(given)) given), .checkTraining(settings, input))
 }
 
-# The batch of each cell of the input, as a factor with the fit's levels; NULL if the fit has none.
-.matchBatches <- function(fit, input, batch) {
-  fitted <- fit$settings[["batch"]]
-  if (is.null(fitted)) {
-    if (!is.null(batch)) {
-      .stop("This fit has no batches. Leave out `batch`, or fit again with it.")
-    }
-    return(NULL)
-  }
-  if (is.null(batch)) {
-    cells <- .matchFit(fit, input)$cells
-    if (!is.null(cells)) {
-      return(fitted[cells])
-    }
-    if (!isTRUE(fit$batchColumn %in% names(input$cellColumns))) {
-      .stop("This fit has batches, and these cells are new to it. Give their batches with `batch`.")
-    }
-    batch <- fit$batchColumn
-  }
-  if (length(batch) == 1L && batch %in% setdiff(levels(fitted), names(input$cellColumns))) {
-    batch <- rep(unname(batch), input$dim[2L])
-  }
-  batch <- .perCellLabels(batch, input, "batch")
-  .refuseUnknown(levels(batch), levels(fitted), "batch", "label", "the fit", "Fit those cells afresh.")
-  factor(batch, levels(fitted))
+.fitVae <- function(input, session, settings) {
+  own <- settings[names(settings) != "batchColumn"]
+  .fitNetwork("vae", "limpidVae", input, session, own, c("dimZ", "layersZ"), batchColumn = settings$batchColumn)
 }

@@ -45,12 +45,14 @@ varianceSpectrum <- function(
     .inform(session, "The spectrum is that of ", .number(maxCells), " evenly spaced cells (`maxCells`).")
   }
 
+  .checkMemory(40 * length(cells) * min(length(rows), length(cells)), "The spectrum", "Lower `maxCells`")
+
   # Inner products of cells add up over blocks of genes. Those of genes are for a single, narrow block.
   ofCells <- length(rows) >= length(cells)
   gram <- 0
   varying <- 0
   for (block in split(rows, if (ofCells) (seq_along(rows) - 1L) %/% maxCells else 1L)) {
-    values <- DelayedArray::as.matrix(input$counts[block, cells, drop = FALSE])
+    values <- .denseValues(input, block, cells)
     if (!is.finite(sum(values^2))) {
       .stop("`x` has missing, infinite or huge values. Remove those genes or cells.")
     }
@@ -72,27 +74,6 @@ varianceSpectrum <- function(
     ratio = singular / min(singular)
   )
   structure(table, class = c("limpidSpectrum", "data.frame"))
-}
-
-# Any numeric values, left as they are held: by default a container's stored result.
-.readValues <- function(x, from, assay, layer, session) {
-  results <- unique(names(.storedResults(x)))
-  if (!is.null(from) || (is.null(assay) && is.null(layer) && length(results) > 0L)) {
-    if (!is.null(assay) || !is.null(layer)) {
-      .stop("`from` already names the values. Leave out `assay` and `layer`.")
-    }
-    assay <- .chooseStored(from, as.character(results), "result", "from")
-    layer <- .adapterFor(x)$resultLayer
-  }
-  input <- .readMatrix(x, assay, layer, session)
-  isDelayed <- is(input$counts, "DelayedMatrix") && type(input$counts) %in% c("double", "integer")
-  if (!isDelayed && !(is.matrix(input$counts) && is.numeric(input$counts))) {
-    input$counts <- .asSparse(input$counts)
-    .checkSlots(input$counts)
-  }
-  input$dim <- dim(input$counts)
-  .checkShape(input, leastCells = 2L)
-  input
 }
 
 #' @rdname varianceSpectrum

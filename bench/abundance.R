@@ -286,7 +286,7 @@ prepareScale <- function(input) {
   )
   input$dimred <- if (input$kind != "matrix") "pca"
   gc()
-  input$before <- 1024 * as.double(gsub("\\D", "", grep("^VmRSS", readLines("/proc/self/status"), value = TRUE)))
+  input$before <- processStatus("VmRSS")
   input
 }
 

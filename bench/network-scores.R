@@ -46,7 +46,7 @@ networkLoss <- function(fit, counts, batch = NULL) {
   losses <- replicate(20L, {
     z <- draw(posterior)
     if (fit$method == "vae") {
-      oneHot <- if (!is.null(fit$settings$batch)) 16 * outer(levels(fit$settings$batch), batch, "==")
+      oneHot <- if (!is.null(fit$settings$batch)) outer(levels(fit$settings$batch), batch, "==")
       features <- hidden("decoder.hidden1", product("decoder.hidden1", rbind(z, oneHot)))
       prior <- density(z)
     } else {

@@ -27,7 +27,7 @@ choosePCs(
 \item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
 a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
-\item{maxPcs}{The largest number to try; by default 50, or what the input allows.}
+\item{maxPcs}{The largest number to try, up to 1,000. By default 50, doubled while the loss still falls.}
 
 \item{subsetRow}{The genes to use; all by default.}
 
@@ -65,7 +65,8 @@ reconstruction best predicts the other. Both halves are transformed by \code{\li
 }
 \details{
 A half is shallower than the data, so this errs towards few PCs. It picks far fewer than \code{\link[=fitDewakss]{fitDewakss()}}, whose
-question is which PCs find good neighbours. It needs UMI counts.
+question is which PCs find good neighbours. It needs UMI counts, and uses at most
+\code{getOption("limpid.exactCells")} cells.
 }
 \examples{
 losses <- choosePCs(mockCells(nCells = 400, nGenes = 400), maxPcs = 20)

@@ -91,9 +91,9 @@ container does it, so it can stand in for \code{logcounts} or Seurat's \code{dat
 }
 \details{
 Denoised values suit plots, embeddings and clustering. They share information between cells, so \strong{tests between
-groups belong on the raw counts}, and correlation and network work on \code{\link[=drawCounts]{drawCounts()}}. Means are never zero, so
-Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if the
-default assay was never normalised.
+groups belong on the raw counts}, and correlation and network work on \code{\link[=drawCounts]{drawCounts()}} from a local fit. Means are never
+zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if
+the default assay was never normalised.
 }
 \section{Scales}{
 

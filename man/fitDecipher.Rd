@@ -13,7 +13,7 @@ fitDecipher(
   epochs = 1000,
   layersV = 64,
   layersZ = NULL,
-  learningRate = 0.005,
+  learningRate = 0.008,
   batchSize = 64,
   patience = 10,
   validation = 0.1,

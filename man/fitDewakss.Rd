@@ -39,8 +39,8 @@ a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 spaced in log.}
 
 \item{k}{Numbers of neighbours, \strong{counting the cell itself}, up to 10,000. By default ten from 5 to 200. On small
-inputs both defaults shrink. A search takes about 40 bytes for each cell and neighbour, and is refused above
-\code{getOption("limpid.maxDense")}.}
+inputs both defaults shrink, and so does \code{k} above half a million cells, since a search takes about 40 bytes for
+each cell and neighbour.}
 
 \item{mode}{How distances become weights. \code{"distances"}: \code{exp(-(distance / bandwidth)^decay)}. \code{"connectivities"}:
 UMAP's fuzzy graph, to the power \code{decay}. \code{"unweighted"}: all alike.}

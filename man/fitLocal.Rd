@@ -36,7 +36,7 @@ shrinks on small inputs.}
 \item{capture}{The share of each cell's molecules that was counted: \code{"anchor"} for its depth over \code{totalMolecules},
 or a per-cell argument, or one number. It matters only on the \code{"molecules"} scale.}
 
-\item{totalMolecules}{The assumed number of mRNA molecules in a cell.}
+\item{totalMolecules}{The assumed number of mRNA molecules in a cell; see \code{\link[=fitPosterior]{fitPosterior()}}.}
 
 \item{dimred}{An embedding to use in place of the PCA, such as a batch-corrected one: the name of one in \code{x}, or a
 matrix with cells in rows. It has seen every gene, so there is one fold.}

@@ -52,7 +52,7 @@ into cells that lack them, so by default each gene has its own, under a prior th
 or per cell.}
 
 \item{totalMolecules}{The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
-3,000 in \emph{E. coli}.}
+3,000 in \emph{E. coli}. The default is raised if need be, to 1.25 times the largest depth.}
 
 \item{rank}{For \code{"svi"}: the number of directions in which genes and cells vary together, up to 64.}
 

@@ -46,7 +46,7 @@ a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{batch}{Per cell: a label, such as the sample, with at most 1,000 values.}
 
-\item{dimZ}{The number of dimensions of the embedding.}
+\item{dimZ}{The number of dimensions of the embedding, up to 256.}
 
 \item{epochs}{The most passes over the cells.}
 

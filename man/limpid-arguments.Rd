@@ -58,7 +58,7 @@ their depth is needed.
 \itemize{
 \item \code{limpid.threads}: the default of \code{threads}, and the threads that read a lazy assay.
 \item \code{limpid.maxDense}: the largest dense result, in bytes; 4e9 by default.
-\item \code{limpid.maxSparse}, \code{limpid.scratch} and \code{limpid.exactCells}: see \link{limpid-large}.
+\item \code{limpid.maxMemory}, \code{limpid.maxSparse}, \code{limpid.scratch} and \code{limpid.exactCells}: see \link{limpid-large}.
 \item The environment variable \code{LIMPID_SIMD}, set to \code{scalar} or \code{avx2} before the first call, holds limpid's own kernels
 to that instruction set. By default they use the widest that the CPU has.
 }

@@ -49,9 +49,27 @@ each.
 
 \section{Limits of size}{
 
-Past these a call is refused at once: a dense result above \code{getOption("limpid.maxDense")} (4 GB); a sparse matrix
-in memory with more than 2^31 - 1 non-zeros, which on disk has no limit; a count above 2^32; and more than 1,000
-batches for the VAE.
+Past these a call is refused at once, and where the size of \code{x} decides, before its counts are read from disk.
+\itemize{
+\item \strong{Results} take at most \code{getOption("limpid.maxDense")} bytes (4 GB): dense values, densities, gene patterns, draws
+of parameters and MCMC samples. That does not bind \code{as.matrix()} of a lazy result.
+\item \strong{Working memory}, by a low estimate, takes at most \code{getOption("limpid.maxMemory")} bytes. The default is the
+machine's memory, or a lower \code{ulimit} on the process; on Windows there is none.
+\item \strong{A sparse matrix in memory} has at most 2^31 - 1 non-zeros. That includes the results of \code{\link[=freemanTukey]{freemanTukey()}} and
+\code{\link[=splitMolecules]{splitMolecules()}}, and what \code{\link[=compareDenoisers]{compareDenoisers()}} gives to a function. Input on disk has no limit.
+\item \strong{A count} is at most 2^32.
+}\tabular{ll}{
+   Argument \tab At most \cr
+   the VAE's batches; \code{dimV}, \code{dimZ} \tab 1,000; 256 \cr
+   hidden layers; \code{batchSize} \tab 8, of 1,024 units each; 1,024 \cr
+   \code{epochs}, \code{patience}, \code{n}, \code{nsim}, the posterior's \code{draws} \tab 100,000 \cr
+   DEWAKSS's settings; \code{pcs}, \code{steps}; \code{k}; \code{k} times the cells \tab 100,000; 1,000; 10,000; 1e9 \cr
+   the posterior's \code{components}; \code{steps}; \code{chains}; \code{warmup}, \code{samples} \tab 100; 1e7; 1,000; 1e6 \cr
+   \code{maxCells} of \code{\link[=varianceSpectrum]{varianceSpectrum()}} \tab 20,000 \cr
+   \code{\link[=mockCells]{mockCells()}}: cells; genes; their product; samples \tab 1e7; 1e6; 1e11; 1,000, and 1e8 over the genes \cr
+   samples in \code{\link[=runAbundance]{runAbundance()}} \tab half the cells \cr
+   \code{threads} \tab 1,024 \cr
+}
 }
 
 \examples{

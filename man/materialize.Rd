@@ -28,6 +28,10 @@ an interactive session, and nothing while knitting.}
 A lazy result needs limpid, carries the counts of all cells even when subset, and may need the file that they came
 from. Use this before sharing an object.
 }
+\details{
+If \code{x} was subset, its local and DEWAKSS fits are removed, since they describe the expression of every cell that they
+were made from. Other fits, and the records of results, still list the names, depths and labels of all those cells.
+}
 \examples{
 sce <- denoise(mockCells(nCells = 200, nGenes = 300), output = "lazy")
 shared <- materialize(sce[, 1:20])

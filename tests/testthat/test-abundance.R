@@ -121,7 +121,7 @@ test_that("`totals` restore a change that subsetting to one state hides", {
   expect_lt(abs(mean(whole$effect) - truth), 0.2)
   expect_lt(abs(mean(whole$logRatio - within$logRatio) - truth), 0.1)
   expect_identical(lineage(k = 100, totals = rep(150, sum(kept))), whole)
-  expect_warning(lineage(totals = c(table(cells$sample), s9 = 100)), "\"s9\"")
+  expectRefusal(lineage(totals = c(table(cells$sample), s9 = 100)), "\"s9\"")
   expectRefusal(lineage(totals = rep(150, 8L)), "Name each by its sample")
   expectRefusal(lineage(totals = table(cells$sample) / 10), "at least the cells")
 })
@@ -234,4 +234,14 @@ test_that("plots show the cells' values, grey unless called", {
   expect_equal(sort(drawn(by = cells$state, value = "share")$x^2), sort(c(table(cells$state, cells$sample))) / 150)
   expectRefusal(plotDiffAbundance(result), "Give the embedding")
   expectRefusal(plotDiffAbundance(result, cells$points, value = "share"), "needs `by`")
+})
+
+test_that("small samples against large ones do not seem depleted", {
+  withr::local_seed(1L)
+  points <- matrix(stats::rnorm(2400L * 8L), ncol = 8L)
+  isAnyCalled <- replicate(60L, {
+    sample <- sample(8L, 2400L, replace = TRUE, prob = rep(c(30, 1), each = 4L))
+    any(runAbundance(points, sample, sample > 4L, variance = 1, maxCells = 2L, verbose = FALSE)$fdr < 0.1)
+  })
+  expect_lte(mean(isAnyCalled), 0.1)
 })

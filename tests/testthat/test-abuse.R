@@ -169,6 +169,15 @@ edits <- list(
   removed = function(value) NULL,
   cut = function(value) if (is.atomic(value) || is.list(value)) utils::head(value, -1L) else 1,
   text = function(value) "a",
+  reversed = function(value) {
+    if (isS4(value)) {
+      `attr<-`(value, "i", rev(value@i))
+    } else if (is.atomic(value)) {
+      replace(value, TRUE, rev(value))
+    } else {
+      value
+    }
+  },
   missing = function(value) if (is.atomic(value) && length(value) > 0L) replace(value, 1L, NA) else NA,
   negative = function(value) if (is.numeric(value)) value - 1000L else value,
   large = function(value) {
@@ -213,4 +222,14 @@ test_that("a fit that was edited or cut short gives a finite result or a refusal
     fit$formatVersion <- .formatVersion + 1L
     expectRefusal(denoise(x, fit), "newer limpid")
   }
+})
+
+test_that("a graph whose indices were reordered within their range gives a finite result or a refusal", {
+  x <- tinyCells()
+  fit <- fitDewakss(x, pcs = 3, k = 5, seed = 1L, verbose = FALSE)
+  faults <- vapply(c(i = "i", p = "p"), FUN.VALUE = "", function(slot) {
+    attr(fit$graph, slot)[2:40] <- attr(fit$graph, slot)[40:2]
+    faultOf(denoise(x, fit), mayBeDamaged = TRUE)
+  })
+  expectNoFaults(faults)
 })

@@ -18,7 +18,7 @@ recordCalls <- function(work) {
 }
 
 # In an R that has loaded nothing but Matrix, where a collection is quick.
-replay <- function(calls, library) {
+replay <- function(calls, library, tortures) {
   loadNamespace("Matrix")
   dyn.load(library)
   run <- function(name, arguments) {
@@ -26,7 +26,7 @@ replay <- function(calls, library) {
     .Call(paste0("wrap__", sub(" .*", "", name)), arguments, PACKAGE = "limpid")
   }
   tortured <- function(...) {
-    gctorture(TRUE)
+    gctorture(tortures)
     on.exit(gctorture(FALSE))
     run(...)
   }
@@ -58,13 +58,13 @@ test_that("every routine gives the same while R collects garbage at each allocat
     .mostVariable(1:14, .readInput(x, .session()), .session())
   })
   unreached <- setdiff(ls(asNamespace("limpid"), pattern = "^native_"), sub(" .*", "", names(calls)))
-  expect_identical(unreached, c("native_append", "native_cores", "native_new_store", "native_pca"))
+  expect_identical(unreached, c("native_append", "native_cores", "native_memory", "native_new_store", "native_pca"))
 
-  # LIMPID_VALGRIND=true runs this under valgrind too, whose errors fail the test.
+  # LIMPID_VALGRIND=true runs this under valgrind instead, whose errors fail the test.
   debugger <- if (nzchar(Sys.getenv("LIMPID_VALGRIND"))) c("-d", "valgrind", "--debugger-args=--error-exitcode=9")
   sound <- callr::r(
     replay,
-    list(calls, getLoadedDLLs()[["limpid"]][["path"]]),
+    list(calls, getLoadedDLLs()[["limpid"]][["path"]], tortures = is.null(debugger)),
     cmdargs = c(debugger, "--slave", "--no-save", "--no-restore"),
     show = !is.null(debugger)
   )

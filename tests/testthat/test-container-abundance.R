@@ -7,8 +7,8 @@ holding <- function(kind) {
   adapter <- .adapterFor(x)
   input <- .readCells(x)
   x <- adapter$setCellColumns(x, input, cells[-1L])
-  x <- adapter$setEmbedding(x, input, "space", cells$points)
-  adapter$setEmbedding(x, input, "spaceVar", variances)
+  x <- adapter$setEmbeddings(x, input, list(space = cells$points))
+  adapter$setEmbeddings(x, input, list(spaceVar = variances))
 }
 
 run <- function(x, sample = "sample", ...) runAbundance(x, sample, "condition", dimred = "space", ..., verbose = FALSE)

@@ -7,14 +7,18 @@ for (kind in names(containers)) {
     input <- .readCells(x)
     values <- matrix(sin(seq_len(270L)), 90L, dimnames = list(colnames(x), c("a b", "%s", "3")))
     values[2L, 1L] <- NA
-    written <- expect_silent(adapter$setEmbedding(x, input, "my.space", values))
+    written <- expect_silent(adapter$setEmbeddings(x, input, list(my.space = values)))
     expect_identical(adapter$embeddings(written)[["my.space"]](), values)
     expect_identical(adapter$embeddings(written[, 3:9])[["my.space"]](), values[3:9, ])
 
-    replaced <- expect_silent(adapter$setEmbedding(written, input, "my.space", unname(values[, 2L, drop = FALSE])))
+    replaced <- expect_silent(adapter$setEmbeddings(
+      written,
+      input,
+      list(my.space = unname(values[, 2L, drop = FALSE]))
+    ))
     expect_identical(.readEmbedding("my.space", .readCells(replaced)), unname(values[, 2L, drop = FALSE]))
-    expect_length(adapter$embeddings(adapter$setEmbedding(replaced, input, "my.space", NULL)), 0L)
-    expect_length(adapter$embeddings(adapter$setEmbedding(x, input, "absent", NULL)), 0L)
+    expect_length(adapter$embeddings(adapter$setEmbeddings(replaced, input, list(my.space = NULL))), 0L)
+    expect_length(adapter$embeddings(adapter$setEmbeddings(x, input, list(absent = NULL))), 0L)
   })
 
   test_that(paste("cell columns are written and removed in a", kind), {
@@ -30,7 +34,7 @@ for (kind in names(containers)) {
 
   test_that(paste("only limpid's own annotations may be replaced in a", kind), {
     x <- containers[[kind]]()
-    x <- .adapterFor(x)$setEmbedding(x, .readCells(x), "space", matrix(as.double(1:180), 90L))
+    x <- .adapterFor(x)$setEmbeddings(x, .readCells(x), list(space = matrix(as.double(1:180), 90L)))
     expectRefusal(.checkAnnotations(x, embeddings = "space"), "no record of making")
     expectRefusal(.checkAnnotations(x, columns = "sample"), "no record of making")
     expect_silent(.checkAnnotations(x, c("space", "new"), c("sample", "other"), own = c("space", "sample")))

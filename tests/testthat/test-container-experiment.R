@@ -99,3 +99,16 @@ test_that("a failed call leaves the object as it was", {
   expect_warning(expectRefusal(denoise(sce, "posterior"), "Matrix::colSums(assay(x, \"counts\")) > 0"), "fractional")
   expect_identical(serialize(sce, NULL), before)
 })
+
+test_that("the quick routes to embeddings and size factors agree with the accessors, which subclasses use", {
+  sce <- smallCells()
+  SingleCellExperiment::sizeFactors(sce) <- seq(0.5, 2, length.out = 90L)
+  subclass <- methods::setClass("Subclass", contains = "SingleCellExperiment", where = environment())
+  withr::defer(methods::removeClass("Subclass", environment()))
+  run <- function(x) denoise(runVae(x, epochs = 2L, seed = 1L, verbose = FALSE), dimred = "vae", verbose = FALSE)
+  quick <- run(sce)
+  usual <- run(subclass(sce))
+  expect_true(methods::validObject(quick))
+  expect_identical(SingleCellExperiment::reducedDims(quick), SingleCellExperiment::reducedDims(usual))
+  expect_identical(assayOf(quick), assayOf(usual))
+})

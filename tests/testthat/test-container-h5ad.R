@@ -184,3 +184,31 @@ test_that("draws are exported beside the counts that they came from", {
   path <- exportH5AD(sce, withr::local_tempfile(fileext = ".h5ad"), draws = draws)
   expect_equal(c(rhdf5::h5read(path, "layers/original_counts/data")), smallCounts(2L)@x)
 })
+
+test_that("sparse counts on disk are written through a store, and an empty assay as such", {
+  counts <- smallCounts()
+  withr::local_options(limpid.maxSparse = 0)
+  for (values in list(counts, Matrix::drop0(counts * 0))) {
+    path <- exportH5AD(DelayedArray::DelayedArray(values), newPath(), genes = 120:3)
+    expect_identical(readAssay(path, "X"), plain(values[120:3, ]))
+  }
+})
+
+test_that("the zeros that merge() leaves for counts do not stand for a result", {
+  counts <- smallCounts()
+  parts <- lapply(list(1:45, 46:90), function(cells) {
+    # Seurat 4 remarks on a key of its own making.
+    linear(suppressWarnings(smallSeurat(SeuratObject::CreateAssayObject(counts[, cells]))))
+  })
+  path <- exportH5AD(merge(parts[[1L]], parts[[2L]]), newPath(), "denoised")
+  expect_identical(readAssay(path, "X"), plain(cbind(linear(counts[, 1:45]), linear(counts[, 46:90]))))
+})
+
+test_that("Seurat's data are called logs only if they were made so, and named notes keep their names", {
+  object <- Seurat::NormalizeData(smallSeurat(), normalization.method = "RC", verbose = FALSE)
+  SeuratObject::Misc(object, "colours") <- c(a = "red", b = "blue")
+  notes <- readH5(exportH5AD(object, newPath(), "data"), "uns")
+  expect_identical(notes$limpid$assays$X$scale, "unknown")
+  expect_null(notes$log1p)
+  expect_identical(notes$colours, list(a = "red", b = "blue"))
+})

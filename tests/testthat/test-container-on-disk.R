@@ -202,3 +202,27 @@ test_that("a matrix with only the interface of BPCells is read in runs, and expo
   x@dir <- file.path(x@dir, "moved")
   expectRefusal(linear(x), "moved")
 })
+
+test_that("a materialized subset leaves out the fits that describe the other cells", {
+  sce <- denoise(denoise(smallCells(), output = "lazy", verbose = FALSE), "posterior", name = "shrunk")
+  expect_named(.storedFits(materialize(sce)), c("local", "shrunk"))
+  expect_message(shared <- materialize(sce[, 1:20]), "\"local\"")
+  expect_named(.storedFits(shared), "shrunk")
+  expect_identical(assayOf(shared), as.matrix(assayOf(sce)[, 1:20]))
+  object <- denoise(smallSeurat(), verbose = FALSE)
+  expect_length(.storedFits(materialize(object[, 1:20], verbose = FALSE)), 0L)
+})
+
+test_that("a subset of an HDF5 result survives SaveSeuratRds()", {
+  skipUnlessSeurat5()
+  folder <- withr::local_tempdir()
+  written <- list(
+    linear(smallSeurat(), output = "hdf5", path = file.path(folder, "a.h5")),
+    materialize(linear(smallSeurat(), output = "lazy"), file.path(folder, "b.h5"))
+  )
+  for (object in written) {
+    suppressWarnings(.fromSeurat5("SaveSeuratRds")(object[, 21:40], file.path(folder, "saved.rds")))
+    loaded <- .fromSeurat5("LoadSeuratRds")(file.path(folder, "saved.rds"))
+    expect_identical(as.matrix(layerOf(loaded)), linear(smallCounts())[, 21:40])
+  }
+})

@@ -143,3 +143,19 @@ test_that("Seurat 5 holds lazy results of any shape, from assays of either gener
     }
   }
 })
+
+test_that("cell columns are matched by name if their table was reordered", {
+  object <- smallSeurat()
+  expected <- linear(smallCounts(), block = unname(object$sample))
+  object@meta.data <- object@meta.data[order(object$sample), ]
+  expect_identical(layerOf(linear(object, block = "sample"))[, colnames(expected)], expected)
+})
+
+test_that("a fit applies to a subset of one cell", {
+  object <- smallSeurat()
+  fit <- fitPosterior(object)
+  expect_equal(
+    c(.readInput(suppressWarnings(object[, 7L]), .session(), fit = fit)$geneTotals),
+    unname(smallCounts()[, 7L])
+  )
+})

@@ -83,7 +83,7 @@ test_that("dense output has a limit, and auto stays under it", {
   counts <- smallCounts()
   expect_true(is.matrix(denoise(counts, "posterior")))
   withr::local_options(limpid.maxDense = 5e4)
-  expectRefusal(denoise(counts, "posterior", output = "dense"), "takes 86.4 kB, above the limit of 50 kB")
+  expectRefusal(denoise(counts, "posterior", output = "dense"), "would take 86.4 kB, above the limit of 50 kB")
   expect_s4_class(denoise(counts, "posterior"), "DelayedMatrix")
   expect_true(is.matrix(denoise(counts, "posterior", genes = 1:5)))
 })

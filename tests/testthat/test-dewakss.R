@@ -194,7 +194,7 @@ test_that("what cannot be used is refused by name", {
   expectRefusal(smooth(counts, pcs = 2, metric = "correlation"), "at least 3")
   expectRefusal(smooth(rbind(counts, none = 0), pcs = 1, subsetRow = "none"), "have no counts")
   expectRefusal(smooth(counts, block = rep(c("few", "many"), c(9L, 81L))), "block \"few\" has 9 cells")
-  expectRefusal(withr::with_options(list(limpid.maxDense = 1e4), smooth(counts)), "Lower `k`")
+  expectRefusal(withr::with_options(list(limpid.maxMemory = 1e4), smooth(counts)), "Lower `k`")
   bad <- list(
     k = 1,
     pcs = 2.5,

@@ -37,3 +37,9 @@ test_that("the spectrum is that of svd(), on either side and by blocks", {
   expectRefusal(varianceSpectrum(matrix(1, 3L, 3L)), "constant")
   expectRefusal(varianceSpectrum(replace(values, 1L, NA)), "missing")
 })
+
+test_that("by default PCs are added until the loss rises", {
+  withr::local_seed(1L)
+  means <- exp(matrix(stats::rnorm(300L * 70L), 300L) %*% matrix(stats::rnorm(70L * 400L, sd = 0.04), 70L) + 5)
+  expect_equal(coef(choosePCs(matrix(stats::rpois(length(means), means), 300L), seed = 1L)), 70, tolerance = 0.05)
+})

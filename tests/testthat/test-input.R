@@ -216,3 +216,21 @@ test_that("missing labels are counted", {
   expectRefusal(linear(smallCounts(), block = c(NA, "", " ", rep("a", 87L))), "missing or empty for 3 cells")
   expectRefusal(linear(smallCells(), block = "batch"), "not a cell column")
 })
+
+test_that("values per million are refused, though gene lengths hide their steps", {
+  perLength <- as.matrix(smallCounts()) / seq(0.5, 7, length.out = 120L)
+  expectRefusal(denoise(1e6 * prop.table(perLength, 2L)), "all cells have the same total")
+})
+
+test_that("a matrix keeps its values if it is nearly symmetric, or marked as is", {
+  values <- matrix(1:9, 3L) * 1e-16
+  expect_identical(unname(as.matrix(.asSparse(values))), values)
+  expect_identical(linear(I(as.matrix(smallCounts()))), linear(smallCounts()))
+})
+
+test_that("an embedding that names other cells is not taken by position", {
+  counts <- smallCounts()
+  points <- matrix(sin(1:180), 90L, dimnames = list(paste0(rev(colnames(counts)), "-1"), NULL))
+  expectRefusal(fitLocal(counts, dimred = points), "drop the row names")
+  expect_s3_class(fitLocal(counts, dimred = `rownames<-`(points, 1:90), verbose = FALSE), "limpidLocal")
+})

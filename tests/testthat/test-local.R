@@ -193,3 +193,9 @@ test_that("on real counts, rare cells keep their markers and unrelated genes sta
   correlations <- stats::cor(shares[, -(1:30)])
   expect_lt(mean(abs(correlations[upper.tri(correlations)]) > 0.2), 0.02)
 })
+
+test_that("cells deeper than the default number of molecules still have some that were missed", {
+  counts <- SingleCellExperiment::counts(mockCells(60L, 50L, depth = 4e5, seed = 1L))
+  expect_warning(variances <- denoise(counts, summary = "variance", verbose = FALSE), "totalMolecules")
+  expect_gt(min(colSums(variances)), 0)
+})

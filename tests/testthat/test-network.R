@@ -62,10 +62,12 @@ for (method in c("decipher", "vae")) {
     expect_equal(ggplot2::layer_data(plot(fit))$y, training$losses)
   })
 
-  test_that(paste(method, "recovers the simulation's noise, a Gamma of shape 8, given enough cells"), {
-    counts <- SingleCellExperiment::counts(mockCells(nCells = 3000, nGenes = 100, nSamples = 1, depth = 600, seed = 2))
-    theta <- coef(fitOf(counts, seed = 1))$theta
-    expect_equal(stats::median(theta[Matrix::rowMeans(counts)[names(theta)] > 3]), 8, tolerance = 0.25)
+  test_that(paste(method, "recovers the simulation's noise, a Gamma of shape 8, from few cells or many"), {
+    for (nCells in c(400, 3000)) {
+      counts <- SingleCellExperiment::counts(mockCells(nCells, nGenes = 100, nSamples = 1, depth = 600, seed = 2))
+      theta <- coef(fitOf(counts, seed = 1))$theta
+      expect_equal(stats::median(theta[Matrix::rowMeans(counts)[names(theta)] > 3]), 8, tolerance = 0.25)
+    }
   })
 
   test_that(paste(method, "refuses bad input before training"), {

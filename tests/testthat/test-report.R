@@ -71,11 +71,3 @@ test_that("writeReport() refuses bad input", {
   expectRefusal(writeReport(cells, path, by = "absent"), "not a cell column")
   expect_false(file.exists(path))
 })
-
-test_that("figures are encoded as an independent decoder reads them", {
-  skip_if_not_installed("jsonlite")
-  for (n in 256:258) {
-    bytes <- as.raw(seq_len(n) %% 256L)
-    expect_identical(.base64(bytes), gsub("\n", "", jsonlite::base64_enc(bytes)))
-  }
-})

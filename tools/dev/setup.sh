@@ -5,12 +5,12 @@ set -eu
 # Debian's names. Elsewhere r-cran-X and r-bioc-X stand for the R package X.
 packages_of() {
   case $1 in
-    build) echo r-base-core r-base-dev r-cran-cli r-cran-ggplot2 r-cran-matrix r-bioc-delayedarray \
+    build) echo r-base-core r-base-dev r-cran-cli r-cran-ggplot2 r-cran-jsonlite r-cran-matrix r-bioc-delayedarray \
       r-bioc-biocparallel r-bioc-hdf5array r-bioc-rhdf5 r-bioc-singlecellexperiment ;;
-    test) echo r-cran-testthat r-cran-callr r-cran-jsonlite r-cran-withr r-cran-seurat r-bioc-scater \
+    test) echo r-cran-testthat r-cran-callr r-cran-withr r-cran-seurat r-bioc-scater \
       r-bioc-biocsingular r-bioc-limma r-cran-knitr r-cran-rmarkdown pandoc ;;
     lint) echo r-cran-lintr r-cran-roxygen2 qpdf devscripts python3-venv ;;
-    bench) echo r-cran-callr r-cran-jsonlite r-bioc-glmgampoi r-cran-seuratobject r-cran-irlba \
+    bench) echo r-cran-callr r-bioc-glmgampoi r-cran-seuratobject r-cran-irlba \
       r-bioc-biocneighbors r-bioc-edger python3-venv ;;
     *) echo "unknown group: $1" >&2; exit 2 ;;
   esac

@@ -68,7 +68,35 @@ fn native_cores(call: Robj) -> i32 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32)
 }
 
+// The bytes that this process could hold at most: the machine's, or a lower cap on the process.
+#[extendr]
+fn native_memory(call: Robj) -> f64 {
+    drop(call);
+    memory_limit()
+}
+
+#[cfg(unix)]
+fn memory_limit() -> f64 {
+    let cap = |resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: this only writes to `limit`, and leaves it as it is on failure.
+        unsafe { libc::getrlimit(resource, &raw mut limit) };
+        limit.rlim_cur as f64
+    };
+    // SAFETY: these only read. Each gives -1 if it does not know.
+    let (pages, size) =
+        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    let machine = if pages.min(size) > 0 { pages as f64 * size as f64 } else { f64::INFINITY };
+    machine.min(cap(libc::RLIMIT_AS)).min(cap(libc::RLIMIT_DATA))
+}
+
+#[cfg(not(unix))]
+fn memory_limit() -> f64 {
+    f64::INFINITY
+}
+
 extendr_module! {
     mod session;
     fn native_cores;
+    fn native_memory;
 }

@@ -24,6 +24,8 @@ pub struct Design {
     n_columns: usize,
     /// Orthonormal rows that span all columns but the last.
     nuisance: Array2<f64>,
+    /// What those leave of the last column.
+    tested: Array1<f64>,
 }
 
 impl Design {
@@ -46,11 +48,13 @@ impl Design {
                 (0..n_samples).for_each(|s| columns[(s, j)] = basis[(s, j)] * qr.thin_R()[(j, j)]);
             }
         }
+        let last = n_columns - 1;
         let entries = |s: usize| columns.row(s).iter().copied().enumerate();
         Ok(Self {
             rows: (0..n_samples).map(|s| entries(s).filter(|&(_, x)| x != 0.0).collect()).collect(),
             n_columns,
             nuisance: Array2::from_shape_fn((n_columns - 1, n_samples), |(j, s)| basis[(s, j)]),
+            tested: (0..n_samples).map(|s| basis[(s, last)] * qr.thin_R()[(last, last)]).collect(),
         })
     }
 }
@@ -82,11 +86,10 @@ pub fn estimate(
         let mut solver = solver();
         for (cell, estimate) in (task * TASK_CELLS..).zip(&mut *estimates) {
             solver.load(counts.row(cell), neighborhoods.own_samples.get(cell).copied());
-            if let Some(dispersion) = dispersion {
-                solver.predict_noise();
-                solver.weigh(dispersion);
-            }
-            *estimate = solver.solve();
+            *estimate = match dispersion {
+                Some(dispersion) => solver.solve_weighted(dispersion),
+                None => solver.solve(),
+            };
         }
         progress.advance(estimates.len() as f64 / counts.nrows() as f64)
     })?;
@@ -174,6 +177,21 @@ impl<'a> Solver<'a> {
     fn weigh(&mut self, dispersion: f64) {
         self.weights
             .zip_mut_with(&self.noise, |weight, noise| *weight = 1.0 / (dispersion + noise));
+    }
+
+    /// The log of a small count strays further down than its weight allows for, so small samples would
+    /// often seem depleted. The effect's variance is therefore at least what it is at the counts that
+    /// half the effect predicts, which is near to what a likelihood ratio would make of it.
+    fn solve_weighted(&mut self, dispersion: f64) -> Estimate {
+        self.predict_noise();
+        self.weigh(dispersion);
+        let found = self.solve();
+        let halfway =
+            |noise: &mut f64, tested: &f64| *noise *= (-0.5 * found.effect * tested).exp();
+        self.noise.zip_mut_with(&self.design.tested, halfway);
+        self.weigh(dispersion);
+        let unscaled_variance = found.unscaled_variance.max(self.solve().unscaled_variance);
+        Estimate { unscaled_variance, ..found }
     }
 
     /// Minus twice the restricted log likelihood at its best variance, up to a constant.

@@ -11,7 +11,9 @@ const NORMALIZATION: Normalization = Normalization { momentum: 0.1, epsilon: 1e-
 
 /// How much faster than the rest v's networks learn, and the last layer of z's prior. At one rate v
 /// settles on a curve while z still has only one direction, and most maps stay a horseshoe.
-const UPPER_RATES: [f32; 2] = [2.0, 6.0];
+const UPPER_RATES: [f32; 2] = [1.75, 5.0];
+/// The same for the log sizes, which on a few hundred cells would not arrive before training stops.
+const SIZE_RATE: f32 = 3.0;
 
 #[derive(Debug, Clone)]
 pub struct DecipherShape {
@@ -28,6 +30,7 @@ pub struct Decipher {
     upper: Upper,
     decoder: Decoder,
     beta: f32,
+    size_rate: f32,
 }
 
 /// All that involves v.
@@ -159,12 +162,13 @@ impl Decipher {
             Stack::new(source, "prior", (dim_v, &prior_hidden), NORMALIZATION)?;
         let prior = Linear::new(source, "prior.output", (2 * dim_z, n_features))?;
         let upper = Upper { encoder, stack, prior, dim_v, least_sd: 1e-5, rates: UPPER_RATES };
-        Ok(Self { encoder_z, upper, decoder: Decoder::new(source, decoder, NORMALIZATION)?, beta })
+        let decoder = Decoder::new(source, decoder, NORMALIZATION)?;
+        Ok(Self { encoder_z, upper, decoder, beta, size_rate: SIZE_RATE })
     }
 
     #[cfg(test)]
     pub(super) fn like_the_reference(mut self) -> Self {
-        (self.upper.least_sd, self.upper.rates) = (0.0, [1.0; 2]);
+        (self.upper.least_sd, self.upper.rates, self.size_rate) = (0.0, [1.0; 2], 1.0);
         self
     }
 
@@ -220,9 +224,10 @@ impl Network for Decipher {
         let encoded = self.encoder_z.forward(batch, None, pass.mode);
         let posterior = self.upper.normal(&encoded.law);
         let z = posterior.draw(&pass.noise);
+        let updates = [update, update.faster(self.size_rate)];
         let (mut of_z, from_counts) = rayon::join(
             || self.upper.learn(batch, &z, pass, update),
-            || self.decoder.learn((&z, batch), pass.mode.live, [update; 2], scratch),
+            || self.decoder.learn((&z, batch), pass.mode.live, updates, scratch),
         );
         of_z.combine(&from_counts, |_, above, below| above + below);
         let slopes = posterior.posterior_slopes(&of_z, &pass.noise, 1.0);

@@ -107,23 +107,6 @@ impl<T: Real + Mul<Output = T> + AddAssign + Send> Sources<T> {
         Ok(all)
     }
 
-    /// Keeps the entries for which `keep(cell, position, value)` holds.
-    pub fn retain(&mut self, mut keep: impl FnMut(usize, usize, T) -> bool) {
-        let (mut kept, mut start) = (0, 0);
-        for (cell, end) in self.starts[1..].iter_mut().enumerate() {
-            for at in std::mem::replace(&mut start, *end)..*end {
-                let (position, value) = (self.positions[at], self.values[at]);
-                (self.positions[kept], self.values[kept]) = (position, value);
-                kept += usize::from(keep(cell, position.into(), value));
-            }
-            *end = kept;
-        }
-        self.positions.truncate(kept);
-        self.values.truncate(kept);
-        self.positions.shrink_to_fit();
-        self.values.shrink_to_fit();
-    }
-
     /// A cell's (position, value) pairs.
     #[inline(always)]
     pub fn of(&self, cell: usize) -> impl Iterator<Item = (usize, T)> {

@@ -181,17 +181,20 @@ impl Kernel {
 
     /// What a cell's own distances say. For [`Mode::Distances`] that is their mean, left in `offset`.
     fn bandwidth(self, edges: &[Edge], distances: &mut Vec<f64>) -> CellTerms {
-        let own = || {
-            edges
-                .iter()
-                .map(|edge| (usize::from(edge.forward) < self.others, f64::from(edge.distance)))
-        };
-        let total: f64 = own().map(|(is_own, distance)| only_if(is_own, distance)).sum();
+        // One chain of additions would wait for each.
+        let (groups, rest) = edges.as_chunks::<4>();
+        let term =
+            |edge: &Edge| only_if(usize::from(edge.forward) < self.others, edge.distance.into());
+        let add =
+            |sums: [f64; 4], group: &[Edge; 4]| std::array::from_fn(|k| sums[k] + term(&group[k]));
+        let total: f64 =
+            groups.iter().fold([0.0; 4], add).into_iter().chain(rest.iter().map(term)).sum();
         if self.mode != Mode::Connectivities {
             return CellTerms { offset: total / self.others as f64, ..CellTerms::default() };
         }
         distances.clear();
-        distances.extend(own().filter(|&(is_own, _)| is_own).map(|(_, distance)| distance));
+        let own = edges.iter().filter(|edge| usize::from(edge.forward) < self.others);
+        distances.extend(own.map(|edge| f64::from(edge.distance)));
         let nearest = distances
             .iter()
             .copied()

@@ -80,8 +80,7 @@ impl Group {
             let bin = rest.split_off(..size).expect("the sizes add up");
             let coefficients = fit_weights(bin, progress.part(0.3 / self.sizes.len() as f64))?;
             let of_gene = |(gene, &coefficients): (&Evidence, _)| {
-                let (counts, expected) = gene.predictions(coefficients);
-                progress.check().map(|()| likelihoods(counts, expected))
+                progress.check().map(|()| likelihoods(gene.predictions(coefficients)))
             };
             let spreads = bin.par_iter().zip(&coefficients).map(of_gene);
             let shapes = fit_shapes(&spreads.collect::<Result<Vec<_>>>()?);

@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_slice_mut;
-
 use rayon::prelude::*;
 
-use super::pool::{POOL_GENES, Pool, STRIP};
+use super::pool::{POOL_GENES, Pool, STRIP, Sums};
 use super::{ESTIMATES, GRAPHS, Neighborhoods, REGRESSIONS};
 use crate::counts::{Counts, Entries};
 use crate::graph::{Sources, mark_neighbors};
@@ -17,7 +15,7 @@ use crate::{Error, Progress, Result};
 /// The most genes of a slab. A fold's sums then stay in the first-level cache.
 pub const SLAB_GENES: usize = POOL_GENES - STRIP;
 /// Above this mean count a gene is quicker to pool as a dense column.
-const STRONG_MEAN: f64 = 0.06;
+const STRONG_MEAN: f64 = 0.03;
 /// A regression never predicts less than this share of the gene's mean.
 const LEAST_SHARE: f32 = 0.05;
 /// A cell that has a component to itself cannot be left out of it.
@@ -101,7 +99,7 @@ impl<'s, 'a> Slab<'s, 'a> {
         let sources = sources
             .into_par_iter()
             .zip(strips)
-            .map(|(all, strips)| Pool::new(all, strips, marks.len()))
+            .map(|(all, strips)| Pool::new(&all, strips, marks.len()))
             .collect();
         Ok(Self { of, places, panels_of, sources, slopes })
     }
@@ -116,16 +114,14 @@ impl<'s, 'a> Slab<'s, 'a> {
         cells: &[usize],
         mut visit: impl FnMut(usize, usize, &[Panel]),
     ) -> Result<()> {
-        let (mut sums, mut terms) = ([0.0; POOL_GENES], Vec::new());
+        let (mut sums, mut terms) = (Sums::default(), Vec::new());
         let all_cells = 0..self.of.counts.n_cells();
         for (fold, span) in self.panels_of.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
             let mut panels = vec![Panel::default(); span.len()];
             let around = &self.of.folds[fold];
-            let (block, ones) =
-                (around.near.read(cells, all_cells.clone())?, vec![1.0; around.wide_of(0).len()]);
+            let block = around.near.read(cells, all_cells.clone())?;
             for (position, (&cell, near)) in cells.iter().zip(block.cells()).enumerate() {
-                let weights = [near, Entries { genes: around.wide_of(cell), values: &ones }];
-                average(self, fold, cell, weights, &mut sums, &mut panels);
+                average(self, fold, cell, near, &mut sums, &mut panels);
                 regress(self, fold, cell, &mut terms, &mut panels);
                 visit(position, span.start, &panels);
             }
@@ -138,26 +134,33 @@ impl<'s, 'a> Slab<'s, 'a> {
 #[pulp::with_simd(average = arch())]
 #[inline(always)]
 fn average_with<S: Simd>(
-    _simd: S,
+    simd: S,
     slab: &Slab<'_, '_>,
     fold: usize,
     cell: usize,
-    weights: [Entries<'_>; GRAPHS],
-    sums: &mut [f32; POOL_GENES],
+    near: Entries<'_>,
+    sums: &mut Sums,
     panels: &mut [Panel],
 ) {
     let (sources, shares) = (&slab.sources[fold], slab.of.shares);
-    sources.add_to(Entries { genes: &[cell as u32], values: &[1.0] }, sums);
-    for (panel, sums) in panels.iter_mut().zip(cast_slice_mut::<_, [f32; Row::LEN]>(sums)) {
-        panel.counts.0 = std::mem::take(sums);
-    }
-    for (graph, weights) in weights.into_iter().enumerate() {
-        sources.add_to(weights, sums);
-        let pooled: f64 = weights.iter().map(|(other, weight)| weight * shares[other]).sum();
-        let factor = (shares[cell] / pooled) as f32;
-        for (panel, sums) in panels.iter_mut().zip(cast_slice_mut::<_, [f32; Row::LEN]>(sums)) {
-            panel.estimates[1 + graph].0 = std::mem::take(sums).map(|sum| sum * factor);
-        }
+    sources.add_each(&[cell as u32], sums);
+    take(sums, 1.0, panels.iter_mut().map(|panel| &mut panel.counts));
+
+    sources.add_weighted(simd, near, sums);
+    let pooled: f64 = near.iter().map(|(other, weight)| weight * shares[other]).sum();
+    take(sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[1]));
+
+    let wide = slab.of.folds[fold].wide_of(cell);
+    sources.add_each(wide, sums);
+    let pooled: f64 = wide.iter().map(|&other| shares[other as usize]).sum();
+    take(sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[2]));
+}
+
+/// Moves the sums to `rows`, times `factor`, and leaves zeros.
+#[inline(always)]
+fn take<'a>(sums: &mut Sums, factor: f64, rows: impl Iterator<Item = &'a mut Row>) {
+    for (row, sums) in rows.zip(sums.values.as_chunks_mut::<{ Row::LEN }>().0) {
+        row.0 = std::mem::take(sums).map(|sum| sum * factor as f32);
     }
 }
 

@@ -37,6 +37,23 @@ fn both_routes_to_the_rising_ratio_equal_its_definition() {
 }
 
 #[test]
+fn likelihoods_are_those_of_the_truncated_negative_binomial() {
+    for (count, mean) in [(1u16, 3e-6), (2, 0.013), (9, 4.7), (40, 77.7), (3000, 2811.0)] {
+        let ln_truncated = |index: i32| {
+            let shape = 2f64.powi(index - 3);
+            let law = NegativeBinomial::new(shape, shape / (shape + f64::from(mean))).unwrap();
+            law.ln_pmf(count.into()) - (-law.ln_pmf(0).exp_m1()).ln()
+        };
+        let found = likelihoods([(count.into(), mean)].into_iter());
+        for (index, likelihood) in (0..).zip(found) {
+            let error = (likelihood / found[6]).ln() - (ln_truncated(index) - ln_truncated(6));
+            // The parabola errs by up to 1e-5 of the smaller of the count and the shape.
+            assert!(error.abs() < 1e-5 * f64::from(count.min(512)), "{count} {index}: {error}");
+        }
+    }
+}
+
+#[test]
 fn shapes_are_recovered_from_the_non_zero_counts() {
     let mut stream = stream(2);
     for (shape, level) in [(0.5, 0.1), (4.0, 1.0), (32.0, 20.0)] {
@@ -44,8 +61,7 @@ fn shapes_are_recovered_from_the_non_zero_counts() {
             let means = (0..3000).map(|cell| level * f64::from(1 + cell % 5) / 3.0);
             let pairs =
                 means.map(|mean| (negative_binomial(&mut stream, shape, mean / shape), mean));
-            let (counts, means) = pairs.filter(|&(count, _)| count > 0.0).unzip();
-            likelihoods(counts, means)
+            likelihoods(pairs.filter(|&(count, _)| count > 0.0).map(|(x, y)| (x as f32, y as f32)))
         };
         let genes: Vec<_> = (0..30).map(gene).collect();
         fit_shapes(&genes).into_iter().for_each(|found| assert_near(found / shape, 1.0, 0.2));

@@ -84,11 +84,11 @@ impl Evidence {
     }
 
     /// The counts, and what `coefficients` make of their estimates.
-    pub fn predictions(&self, coefficients: PerEstimate) -> (Vec<f64>, Vec<f64>) {
-        let lanes =
-            |panel: &Panel| panel.counts.0.into_iter().zip(panel.mix(|k, _| coefficients[k]).0);
-        let entries = self.panels.iter().flat_map(lanes).take(self.len);
-        entries.map(|(count, expected)| (f64::from(count), f64::from(expected))).unzip()
+    pub fn predictions(&self, coefficients: PerEstimate) -> impl Iterator<Item = (f32, f32)> {
+        let lanes = move |panel: &Panel| {
+            panel.counts.0.into_iter().zip(panel.mix(|k, _| coefficients[k]).0)
+        };
+        self.panels.iter().flat_map(lanes).take(self.len)
     }
 }
 

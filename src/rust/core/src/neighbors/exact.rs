@@ -3,11 +3,9 @@
 //! One matrix product scores a block of queries against all cells. A bound from group minima then
 //! leaves little more than k candidates for each, without a heap or a branch for every cell.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, Par};
 use rayon::prelude::*;
 
-use super::{Neighbor, Points};
+use super::{Neighbor, Points, Targets};
 use crate::simd::{Simd, arch};
 use crate::{Progress, Result};
 
@@ -25,15 +23,11 @@ pub fn search<T: Send>(
     keep: impl Fn(&[Neighbor], &mut [T]) + Sync,
     progress: Progress<'_>,
 ) -> Result<()> {
-    let (n_cells, dimensions, width) = (points.len(), points.dimensions, rows.len() / wanted.len());
+    let (n_cells, width) = (points.len(), rows.len() / wanted.len());
     // With three groups for each neighbour, about 1.2 candidates are left for each.
     let groups = (3 * (per_cell + 1)).next_multiple_of(WORD);
     let stride = n_cells.next_multiple_of(groups);
-    // Rows are (x, |x|^2). Against (-2 q, 1) they give |x - q|^2 - |q|^2.
-    let cells = Mat::from_fn(n_cells, dimensions + 1, |cell, axis| match axis {
-        _ if axis < dimensions => points.get(cell)[axis],
-        _ => points.get(cell).iter().map(|x| x * x).sum(),
-    });
+    let cells = points.targets();
 
     let blocks = wanted.par_chunks(QUERIES).zip(rows.par_chunks_mut(QUERIES * width));
     blocks.try_for_each_init(
@@ -43,12 +37,7 @@ pub fn search<T: Send>(
             if points.manhattan {
                 manhattan_scores(points, &cells, block, stride, scores);
             } else {
-                let queries = Mat::from_fn(dimensions + 1, len, |axis, query| {
-                    if axis < dimensions { -2.0 * points.get(block[query])[axis] } else { 1.0 }
-                });
-                let scores =
-                    MatMut::from_column_major_slice_with_stride_mut(scores, n_cells, len, stride);
-                matmul(scores, Accum::Replace, &cells, queries, 1.0, Par::Seq);
+                cells.multiply(0..n_cells, (points, block), scores, stride);
             }
             let mut nearest = vec![Neighbor::default(); len * per_cell];
             select(points, block, scores, groups, per_cell, &mut nearest);
@@ -66,21 +55,20 @@ pub fn search<T: Send>(
 fn manhattan_scores_with<S: Simd>(
     _simd: S,
     points: &Points,
-    cells: &Mat<f32>,
+    cells: &Targets,
     queries: &[usize],
     stride: usize,
     scores: &mut [f32],
 ) {
     /// The coordinates of this many cells stay in the cache while all queries pass.
     const CELLS: usize = 512;
-    for first in (0..cells.nrows()).step_by(CELLS) {
-        let span = first..cells.nrows().min(first + CELLS);
+    for first in (0..cells.len()).step_by(CELLS) {
+        let span = first..cells.len().min(first + CELLS);
         for (&query, scores) in queries.iter().zip(scores.chunks_mut(stride)) {
             let scores = &mut scores[span.clone()];
             scores.fill(0.0);
             for (axis, own) in points.get(query)[..points.dimensions].iter().enumerate() {
-                for (score, other) in scores.iter_mut().zip(&cells.col_as_slice(axis)[span.clone()])
-                {
+                for (score, other) in scores.iter_mut().zip(&cells.axis(axis)[span.clone()]) {
                     *score += (other - own).abs();
                 }
             }

@@ -4,149 +4,21 @@
 //! centres, by matrix products. How many lists that takes is measured on the data: on a sample of
 //! cells, they must hold nearly all the true neighbours. Nothing depends on the order of the threads.
 
-use std::ops::Range;
-
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
+use super::k_means::{Regions, assign, shuffled};
+use super::targets::{Targets, key_of, score_of};
 use super::{Neighbor, Points, exact, search_exactly};
-use crate::random::{Key, Purpose};
 use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// The share of the sample's true neighbours that must be found. The promise is 0.98.
 const RECALL: f64 = 0.987;
 const SAMPLE: usize = 1000;
-/// Lists for each root of the number of cells, and cells for each list in k-means.
-const LISTS_PER_ROOT: f64 = 2.5;
-const TRAINING_CELLS: usize = 32;
-const ROUNDS: usize = 6;
 /// Queries per task: enough that many share each list.
 const TASK_QUERIES: usize = 2048;
-/// The sides of a product, whose scores then stay in the cache.
-const PRODUCT: (usize, usize) = (96, 512);
-
-/// Points as rows of (x, |x|^2). Against (-2 q, 1) they give |x - q|^2 - |q|^2.
-struct Targets {
-    values: Vec<f32>,
-    width: usize,
-}
-
-impl Targets {
-    fn new<'a>(points: impl Iterator<Item = &'a [f32]>, dimensions: usize) -> Self {
-        let row = |point: &'a [f32]| {
-            point[..dimensions].iter().copied().chain([point.iter().map(|x| x * x).sum()])
-        };
-        Self { values: points.flat_map(row).collect(), width: dimensions + 1 }
-    }
-
-    fn len(&self) -> usize {
-        self.values.len() / self.width
-    }
-
-    /// Calls `found(position in queries, scores)`, with the scores padded to whole rows by infinity.
-    fn score(
-        &self,
-        span: Range<usize>,
-        points: &Points,
-        queries: &[usize],
-        buffer: &mut Vec<Row>,
-        mut found: impl FnMut(usize, &[Row]),
-    ) {
-        let (len, rows) = (span.len(), span.len().div_ceil(Row::LEN));
-        let targets = &self.values[span.start * self.width..span.end * self.width];
-        let targets = MatRef::from_row_major_slice(targets, len, self.width).to_owned();
-        buffer.resize(buffer.len().max(PRODUCT.0 * rows), Row::default());
-        let mut factors = Vec::new();
-        for (first, queries) in (0..).step_by(PRODUCT.0).zip(queries.chunks(PRODUCT.0)) {
-            factors.clear();
-            for &query in queries {
-                factors.extend(points.get(query)[..self.width - 1].iter().map(|x| -2.0 * x));
-                factors.push(1.0);
-            }
-            let scores = &mut buffer[..queries.len() * rows];
-            scores
-                .chunks_mut(rows)
-                .for_each(|scores| scores[rows - 1] = Row([f32::INFINITY; Row::LEN]));
-            let (values, stride) = (bytemuck::cast_slice_mut(scores), rows * Row::LEN);
-            let product =
-                MatMut::from_column_major_slice_with_stride_mut(values, len, queries.len(), stride);
-            let factors = MatRef::from_column_major_slice(&factors, self.width, queries.len());
-            matmul(product, Accum::Replace, &targets, factors, 1.0, Par::Seq);
-            (first..).zip(scores.chunks(rows)).for_each(|(at, scores)| found(at, scores));
-        }
-    }
-
-    /// For each query its `count` nearest targets. The nearest few of those come first.
-    fn nearest(&self, points: &Points, queries: &[usize], count: usize, sorted: usize) -> Vec<u32> {
-        let (mut all, mut keys) = (Vec::with_capacity(queries.len() * count), Vec::new());
-        self.score(0..self.len(), points, queries, &mut Vec::new(), |_, scores| {
-            let scores: &[f32] = bytemuck::cast_slice(scores);
-            let ranked =
-                (0..).zip(&scores[..self.len()]).map(|(target, &score)| key_of(score, target));
-            if count == 1 {
-                return all.push(ranked.min().unwrap_or_default() as u32);
-            }
-            keys.clear();
-            keys.extend(ranked);
-            keys.select_nth_unstable(count - 1);
-            keys[..count].select_nth_unstable(sorted - 1).0.sort_unstable();
-            all.extend(keys[..count].iter().map(|&key| key as u32));
-        });
-        all
-    }
-}
-
-/// Sorts by score, and then by index.
-#[inline(always)]
-fn key_of(score: f32, index: u32) -> u64 {
-    let bits = score.to_bits();
-    u64::from(bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)) << 32 | u64::from(index)
-}
-
-fn score_of(key: u64) -> f32 {
-    let bits = (key >> 32) as u32;
-    f32::from_bits(bits ^ (!(bits as i32 >> 31) as u32 | 1 << 31))
-}
-
-fn assign(
-    centres: &Targets,
-    points: &Points,
-    cells: &[usize],
-    progress: Progress<'_>,
-) -> Result<Vec<u32>> {
-    let task = |cells: &[usize]| progress.check().map(|()| centres.nearest(points, cells, 1, 1));
-    Ok(cells.par_chunks(TASK_QUERIES).map(task).collect::<Result<Vec<_>>>()?.concat())
-}
-
-fn shuffled(points: &Points) -> Vec<usize> {
-    Key::new(0, Purpose::Insertion).permutation(points.len())
-}
-
-/// Lloyd's algorithm on a sample: the centres, laid out as the points are, and each point's list.
-pub fn partition(points: &Points, progress: Progress<'_>) -> Result<(Vec<f32>, Vec<u32>)> {
-    let (n_cells, width) = (points.len(), points.width());
-    let count = ((LISTS_PER_ROOT * (n_cells as f64).sqrt()) as usize).min(n_cells);
-    let sample = &shuffled(points)[..n_cells.min(TRAINING_CELLS * count)];
-    let mut means: Vec<f32> =
-        sample[..count].iter().flat_map(|&cell| points.get(cell)).copied().collect();
-    let lists_of = |means: &[f32], cells: &[usize]| {
-        assign(&Targets::new(means.chunks(width), points.dimensions), points, cells, progress)
-    };
-    for _ in 0..ROUNDS {
-        let mut sizes = vec![0.0; count];
-        for (&cell, list) in sample.iter().zip(lists_of(&means, sample)?) {
-            let (size, mean) = (&mut sizes[list as usize], &mut means[list as usize * width..]);
-            *size += 1.0;
-            mean.iter_mut()
-                .zip(points.get(cell))
-                .for_each(|(mean, x)| *mean += (x - *mean) / *size);
-        }
-    }
-    let list_of = lists_of(&means, &Vec::from_iter(0..n_cells))?;
-    Ok((means, list_of))
-}
+/// Cells per product, whose scores then stay in the cache.
+const PRODUCT_CELLS: usize = 512;
 
 struct Index<'a> {
     points: &'a Points,
@@ -189,8 +61,8 @@ fn offer_with<S: Simd>(_simd: S, best: &mut Best, scores: &[Row], cells: &[u32],
 
 impl<'a> Index<'a> {
     fn new(points: &'a Points, progress: Progress<'_>) -> Result<Self> {
-        let (centres, list_of) = partition(points, progress)?;
-        let centres = Targets::new(centres.chunks(points.width()), points.dimensions);
+        let Regions { region_of: list_of, centres } = Regions::of(points, progress)?;
+        let centres = centres.targets();
         let mut members: Vec<u32> = (0..points.len() as u32).collect();
         members.par_sort_by_key(|&cell| list_of[cell as usize]);
         let start = |list: u32| members.partition_point(|&cell| list_of[cell as usize] < list);
@@ -247,12 +119,11 @@ impl<'a> Index<'a> {
                 askers.iter_mut().enumerate().filter(|(_, askers)| !askers.is_empty())
             {
                 let cells: Vec<usize> = askers.iter().map(|&at| queries[at]).collect();
-                for start in (self.starts[list]..self.starts[list + 1]).step_by(PRODUCT.1) {
-                    let span = start..self.starts[list + 1].min(start + PRODUCT.1);
+                for start in (self.starts[list]..self.starts[list + 1]).step_by(PRODUCT_CELLS) {
+                    let span = start..self.starts[list + 1].min(start + PRODUCT_CELLS);
                     self.targets.score(
                         span.clone(),
-                        self.points,
-                        &cells,
+                        (self.points, &cells),
                         &mut buffer,
                         |at, scores| {
                             offer(&mut best[askers[at]], scores, &self.members[span.clone()], len);
@@ -295,11 +166,7 @@ pub fn search<T: Send>(
     }
     // Queries of one region ask for the same lists. Regions are the first centres, which are random ones.
     let regions = (wanted.len() / TASK_QUERIES).clamp(1, index.centres.len());
-    let regions = Targets {
-        values: index.centres.values[..regions * index.centres.width].to_vec(),
-        ..index.centres
-    };
-    let region_of = assign(&regions, points, wanted, progress.uncounted())?;
+    let region_of = assign(&index.centres.first(regions), points, wanted, progress.uncounted())?;
     let width = rows.len() / wanted.len();
     let mut jobs: Vec<_> =
         region_of.into_iter().zip(wanted.iter().copied().zip(rows.chunks_mut(width))).collect();

@@ -2,12 +2,17 @@
 
 mod exact;
 mod hnsw;
+mod k_means;
 mod lists;
 mod pruned;
+mod targets;
 #[cfg(test)]
 mod tests;
 
 use ndarray::{Array1, ArrayView1, ArrayView2};
+
+pub use k_means::{Regions, clusters};
+use targets::Targets;
 
 use crate::{Error, Progress, Result};
 
@@ -121,32 +126,6 @@ pub fn summarize_neighbors<T: Clone + Default + Send>(
     points.search(search, cells, per_cell, &mut rows, summarize, progress).map(|()| rows)
 }
 
-/// Cuts the rows of an embedding into compact regions of some hundred each.
-pub struct Regions {
-    pub region_of: Vec<u32>,
-    centres: Points,
-}
-
-impl Regions {
-    pub fn new(embedding: ArrayView2<'_, f64>, progress: Progress<'_>) -> Result<Self> {
-        let points = Points::new(embedding, Metric::Euclidean);
-        let (values, region_of) = lists::partition(&points, progress)?;
-        Ok(Self { region_of, centres: Points { values, ..points } })
-    }
-
-    pub fn count(&self) -> usize {
-        self.centres.len()
-    }
-
-    /// All regions, by the distance of their centres from this one's.
-    pub fn around(&self, region: usize) -> Vec<usize> {
-        let mut all: Vec<usize> = (0..self.count()).collect();
-        let gap = |other| distance(self.centres.get(region), self.centres.get(other), false);
-        all.sort_by_cached_key(|&other| (other != region, gap(other).to_bits()));
-        all
-    }
-}
-
 /// Both routes find the same lists.
 fn search_exactly<T: Send>(
     points: &Points,
@@ -219,6 +198,10 @@ impl Points {
             }
             _ => search_exactly(self, wanted, per_cell, rows, keep, progress),
         }
+    }
+
+    fn targets(&self) -> Targets {
+        Targets::new(self.values.chunks(self.width()), self.dimensions)
     }
 
     #[inline(always)]

@@ -6,9 +6,6 @@ use super::parameter::{Parameter, Source, Update};
 use super::{Batch, Matrix};
 use crate::Result;
 
-/// A label enters louder than z, so that it explains a batch's differences before z learns to.
-const LABEL_SCALE: f32 = 16.0;
-
 #[derive(Debug, Clone)]
 pub struct DecoderShape {
     pub n_genes: usize,
@@ -51,7 +48,7 @@ impl Decoder {
         let input = Matrix::from_fn(dim_z + n_labels, z.n_columns(), |row, cell| {
             match row.checked_sub(dim_z) {
                 None => z[(row, cell)],
-                Some(label) => LABEL_SCALE * f32::from(labels.get(cell) == Some(&(label as u32))),
+                Some(label) => f32::from(labels.get(cell) == Some(&(label as u32))),
             }
         });
         self.stack.forward(input, live)

@@ -26,7 +26,6 @@ pub use likelihood::Model;
 use likelihood::{GATE, ODDS, Point, SHAPE, TAIL};
 use ndarray::Array2;
 
-use crate::random::Key;
 use crate::{Error, Result};
 
 /// A lighter tail than this is the negative binomial to the precision of the formulas.
@@ -156,14 +155,4 @@ fn logistic(x: f64) -> f64 {
 
 fn logit(p: f64) -> f64 {
     (p / (1.0 - p)).ln()
-}
-
-/// A position, with probability proportional to its weight; the first if all are zero.
-fn choose(key: Key, weights: &[f64]) -> usize {
-    let mut left = key.uniform() * weights.iter().sum::<f64>();
-    let passed = weights.iter().position(|weight| {
-        left -= weight;
-        left < 0.0
-    });
-    passed.or(weights.iter().rposition(|&weight| weight > 0.0)).unwrap_or(0)
 }

@@ -73,6 +73,16 @@ impl Key {
         (self.0 & 0xfff) as usize
     }
 
+    /// A position, with probability proportional to its weight; the first if all are zero.
+    pub fn choose(self, weights: &[f64]) -> usize {
+        let mut left = self.uniform() * weights.iter().sum::<f64>();
+        let passed = weights.iter().position(|weight| {
+            left -= weight;
+            left < 0.0
+        });
+        passed.or(weights.iter().rposition(|&weight| weight > 0.0)).unwrap_or(0)
+    }
+
     /// `0..len` in a random order.
     pub fn permutation(self, len: usize) -> Vec<usize> {
         let mut order: Vec<usize> = (0..len).collect();

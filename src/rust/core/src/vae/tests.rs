@@ -42,7 +42,7 @@ fn plain_loss(weights: &Named, x: &Array2<f64>, labels: &[u32], pass: &Pass) -> 
         Array2::from_shape_fn((CELLS, DIM), |(cell, row)| f64::from(pass.noise[(row, cell)]));
     let one_hot =
         Array2::from_shape_fn((CELLS, 2), |(cell, at)| f64::from(labels[cell] == at as u32));
-    let input = concatenate![Axis(1), variance.sqrt() * noise + mean, 16.0 * one_hot];
+    let input = concatenate![Axis(1), variance.sqrt() * noise + mean, one_hot];
     let units = hidden("decoder.hidden1", product("decoder.hidden1", input));
     let shares = crate::testing::rownorm(linear("decoder.output", units).exp());
     let log_likelihood = x.indexed_iter().map(|((cell, gene), &count)| {

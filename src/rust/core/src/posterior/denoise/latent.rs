@@ -14,7 +14,7 @@ use statrs::function::gamma::ln_gamma;
 
 use super::Target;
 use crate::posterior::likelihood::tails::concentration;
-use crate::posterior::{choose, logistic, logit};
+use crate::posterior::{logistic, logit};
 use crate::random::Key;
 use crate::simd::{Lanes, Simd, arch, strides};
 
@@ -99,7 +99,7 @@ impl Entry {
         }
         if self.integral {
             let nodes = nodes(self, true);
-            return nodes.odds[choose(key, &nodes.weights)];
+            return nodes.odds[key.choose(&nodes.weights)];
         }
         let seen = stream.gamma(self.alpha + self.observed, 1.0);
         self.factors.0 * seen / (seen + stream.gamma(self.concentration + self.shape, 1.0))

@@ -15,7 +15,7 @@ mod tests;
 use ndarray::ArrayView2;
 use summaries::{Average, Cell, Scratch};
 
-use super::{Genes, choose};
+use super::Genes;
 use crate::counts::Counts;
 use crate::output::{Denoiser, Filler, GeneSelection};
 use crate::random::{Key, Purpose};
@@ -203,7 +203,7 @@ impl Posterior<'_> {
         let Request { seed, draw, .. } = self.request;
         let component = match summary {
             Summary::Sample => {
-                choose(Key::new(seed, Purpose::Components).at(1).at(draw).at(index), shares)
+                Key::new(seed, Purpose::Components).at(1).at(draw).at(index).choose(shares)
             }
             Summary::Mode => {
                 let last_first = (0..shares.len()).rev();
