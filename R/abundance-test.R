@@ -30,7 +30,8 @@
 #' @param design A one-sided formula, in place of `condition` and `covariates`, for slopes and interactions. Its
 #'   variables are cell columns, or vectors with a value for each cell. Levels are compared with a factor's first.
 #' @param totals The cells that each sample had before `x` was subset to a lineage: a vector named by sample, such as a
-#'   [table()], or a cell column. Effects are then changes in share of the whole sample, not of the lineage.
+#'   [table()], or a cell column. Effects are then changes in share of the whole sample, not of the lineage. Each sample
+#'   that it names must have a cell in `x`; otherwise test the whole object, with the lineage's cells in `at`.
 #' @param k The number of nearest cells that make up a neighbourhood, in place of the walk; try 20 for each sample.
 #' @param name The name of the densities' embedding, and the prefix of the cell columns.
 #' @param ... `variance`, `dof`, `leaveOut` and `maxCells` of [sampleDensity()], which bear on `logRatio` alone; and
@@ -85,6 +86,7 @@ runAbundance <- function(
   model <- .readModel(input, condition, contrast, covariates, design)
   totals <- .readTotals(totals, input)
   k <- if (!is.null(k)) .checkWhole(k, 1L, input$dim[2L] - 1L)
+  # A task holds the candidates of 2,048 cells.
   .checkMemory(1.6e4 * max(k, 0), "The search for neighbours", "Lower `k`")
   record <- .newAbundanceRecord(input, model, totals, sample, name)
   .checkAbundanceTarget(x, input, record, name)

@@ -20,6 +20,7 @@
     write = .writeExperiment,
     contents = .experimentContents,
     mapMatrices = .mapExperimentMatrices,
+    mapInner = .mapAltExps,
     getState = function(x, key) {
       # cbind() leaves one entry for each of its inputs.
       metadata <- S4Vectors::metadata(x)

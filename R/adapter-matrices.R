@@ -19,9 +19,13 @@
       SummarizedExperiment::assay(x, index, withDimnames = FALSE) <- changed
     }
   }
+  .mapAltExps(x, function(inner) .mapExperimentMatrices(inner, change))
+}
+
+.mapAltExps <- function(x, change) {
   for (index in seq_along(.altExpNames(x))) {
     inner <- SingleCellExperiment::altExp(x, index, withDimnames = FALSE)
-    changed <- .mapExperimentMatrices(inner, change)
+    changed <- change(inner)
     if (!identical(changed, inner)) {
       SingleCellExperiment::altExp(x, index, withDimnames = FALSE) <- changed
     }

@@ -18,6 +18,7 @@
     write = .writeSeurat,
     contents = .seuratContents,
     mapMatrices = .mapSeuratMatrices,
+    mapInner = function(x, change) x,
     getState = function(x, key) as.list(SeuratObject::Misc(x)[[key]]),
     setState = function(x, key, value) {
       .muffling("^Overwriting miscell", SeuratObject::Misc(x, key) <- value)

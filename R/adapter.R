@@ -15,6 +15,7 @@
 #   write        adds the result
 #   contents     all matrices, columns and notes, for export; see adapter-contents.R
 #   mapMatrices  replaces each matrix; see adapter-matrices.R
+#   mapInner     replaces each container within this one
 #   getState and setState keep limpid's own named lists in the object
 #
 # Containers, but not matrices, also hold annotations: embeddings and cell columns. `input` is from .readInput() or
@@ -94,6 +95,7 @@
     write = function(x, input, name, values, ...) values,
     contents = .matrixContents,
     mapMatrices = function(x, change) change(x, "values"),
+    mapInner = function(x, change) x,
     getState = function(x, key) list(),
     setState = function(x, key, value) x
   )

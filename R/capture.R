@@ -16,8 +16,8 @@
 }
 
 # A cell with more counts than molecules would have nothing left to estimate, so the default gives way.
-.totalMoleculesFor <- function(settings, depth) {
-  isDefault <- settings$totalMolecules == 2e5
+.totalMoleculesFor <- function(settings, depth, export) {
+  isDefault <- settings$totalMolecules == formals(export)$totalMolecules
   max(settings$totalMolecules, if (isDefault) ceiling(1.25 * max(depth)))
 }
 

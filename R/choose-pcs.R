@@ -40,14 +40,15 @@ choosePCs <- function(
   input <- .readInput(x, session, assay, layer, depth, assumeCounts = assumeCounts)
   rows <- .resolveSubset(subsetRow, input) %||% seq_len(input$dim[1L])
   .checkBlocksHaveCounts(.blocksToFit(input), input, if (!is.null(subsetRow)) rows)
-  size <- paste("`x` has", .counted(input$dim[2L], "cell"), "and", .counted(length(rows), "gene"))
-  most <- min(max(min(input$dim[2L], .exactCells(), length(rows)) - 1L, 1L), 1000L)
+  cells <- .evenlySpaced(input$dim[2L], .exactCells())
+  size <- paste("the PCA has", .counted(length(cells), "cell"), "and", .counted(length(rows), "gene"))
+  most <- min(max(min(length(cells), length(rows)) - 1L, 1L), 1000L)
   pcs <- .fitWithin(maxPcs, 50L, most, "maxPcs", size)
   if (is.null(maxPcs) && pcs < 50L) {
     .inform(session, "`maxPcs` was cut to ", pcs, ", since ", size, ".")
   }
 
-  halves <- .transformedHalves(input, session)
+  halves <- .transformedHalves(input, cells, session)
   genes <- rows[input$geneTotals[rows] > 0]
   repeat {
     sums <- .callNative(native_cross_validate, session, "Cross-validating", c(halves, list(genes = genes, pcs = pcs)))
@@ -64,12 +65,11 @@ choosePCs <- function(
   structure(table, class = c("limpidPCs", "data.frame"))
 }
 
-# list(train, test), from evenly spaced cells if there are more than a PCA takes.
-.transformedHalves <- function(input, session) {
-  cells <- round(seq(1, input$dim[2L], length.out = min(input$dim[2L], .exactCells())))
+# list(train, test) of some cells.
+.transformedHalves <- function(input, cells, session) {
   counts <- .mapCells(input$counts, session, function(part, cells) part, cells = cells)
   perCount <- (.depthOf(input) / pmax(input$cellTotals, 1))[cells]
-  lapply(.splitCounts(list(counts = counts, cellTotals = input$cellTotals[cells]), 0.5, session), function(half) {
+  lapply(.splitCounts(counts, input$cellTotals[cells], 0.5, session), function(half) {
     .rewrite(half, "freemanTukey", session, factors = .depthFactors(.survey(half, session)$cellTotals * perCount))
   })
 }

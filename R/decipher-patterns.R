@@ -139,7 +139,7 @@ disruptionScores <- function(
     "The scores of all pairs",
     "Ask for fewer `trajectories` or `genes`"
   )
-  kept <- function(one) if (stretch) round(seq(1, length(one$times), length.out = nPoints)) else seq_len(nPoints)
+  kept <- function(one) if (stretch) .evenlySpaced(length(one$times), nPoints) else seq_len(nPoints)
   patterns <- lapply(found$trajectories, function(one) {
     .decodePoints(found$fit, one, kept(one), numbers, session)
   })

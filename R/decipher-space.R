@@ -79,6 +79,9 @@ rotateDecipher <- function(x, v1 = NULL, v2 = NULL, v1Order = NULL, v2Order = NU
   }
   values <- .perCell(values, input, argument)
   if (!is.null(order)) {
+    if (!is.atomic(order)) {
+      .refuse(orderArgument, "a vector of labels", order)
+    }
     order <- unique(as.character(order))
     .refuseUnknown(order, unique(as.character(values)), orderArgument, "label", c("`", argument, "`"), "Check them.")
     values <- factor(as.character(values), order)

@@ -4,9 +4,9 @@
 #' container does it, so it can stand in for `logcounts` or Seurat's `data`.
 #'
 #' Denoised values suit plots, embeddings and clustering. They share information between cells, so **tests between
-#' groups belong on the raw counts**, and correlation and network work on [drawCounts()] from a local fit. Means are never
-#' zero, so Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs `layer = "data"` if
-#' the default assay was never normalised.
+#' groups belong on the raw counts**, and correlation and network work on [drawCounts()] from a local fit. Means are
+#' never zero, so Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs
+#' `layer = "data"` if the default assay was never normalised.
 #'
 #' @section Scales:
 #' * `"counts"`: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
@@ -31,13 +31,15 @@
 #'   network of [runDecipher()] or [runVae()] on the same counts is used as it is. [compareDenoisers()] shows which
 #'   method suits your data.
 #' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
-#'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models.
+#'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models, so only the
+#'   posterior takes one.
 #' @param scale One of the scales below. By default `"log"` for means, and `"molecules"` otherwise.
 #' @param genes The genes to return; all by default. This never changes a value.
 #' @param output `"dense"`, `"lazy"` (see [limpid-lazy]), `"hdf5"` (written to `path`), or `"auto"`: dense up to 500 MB,
 #'   and lazy above. Seurat 4 holds only dense assays, so there `"auto"` is dense. Dense output is refused above
 #'   `getOption("limpid.maxDense")`.
-#' @param path For `output = "hdf5"`, a new file. The result reads from it, so keep it where it is.
+#' @param path For `output = "hdf5"`, a new file. The result reads from it, so keep it where it is, also after
+#'   `SaveSeuratRds()`.
 #' @param name The name of the new assay and, if given, of the stored fit. It may replace an earlier result, but
 #'   nothing else. For input that is not the RNA, the default is `"<assay>.denoised"`.
 #' @param ... Passed to the function that fits `method`.

@@ -46,7 +46,7 @@
 #' @param metric `"euclidean"`, `"manhattan"`, or `"cosine"` or `"correlation"`: the Euclidean distance between points
 #'   scaled to unit length, for the latter after centring.
 #' @param search `"exact"`, or `"hnsw"` for an approximate search. `"auto"` is exact up to 50,000 cells, and above
-#'   that finds 98% of the neighbours or more; see [limpid-large]. All are repeatable.
+#'   that approximate; see [limpid-large]. All are repeatable.
 #' @param graph A graph to use in place of the search, or the name of one in `x` (a `colPair`, or a Seurat graph or
 #'   `Neighbor`). A cells x cells matrix is taken as affinities, each cell's in its row, and only `steps` is searched. A
 #'   list of the cells x neighbours matrices `index` and `distance` replaces only the PCA and the neighbour search.
@@ -115,6 +115,7 @@ fitDewakss <- function(
     )
   }
   if (settings$exhaustive || any(settings$steps > 1L)) {
+    # The packed copy of the counts.
     .checkMemory(6 * input$nonZeros, "Scoring every cell, or several steps,", "Leave out `exhaustive` and `steps`")
   }
   cellsByBlock <- .blocksToFit(input)
@@ -203,7 +204,7 @@ fitDewakss <- function(
     steps = wholeNumbers("steps", 1, 1000),
     symmetrize = .checkFlag(settings$symmetrize, "symmetrize"),
     bandwidth = .checkChoice(settings$bandwidth, c("neighbor", "global"), "bandwidth"),
-    transform = unname(settings$transform),
+    transform = if (.takesCounts(settings)) "ftt" else "none",
     exhaustive = .checkFlag(settings$exhaustive, "exhaustive"),
     metric = .checkChoice(settings$metric, .metrics, "metric"),
     search = .checkChoice(settings$search, c("auto", "exact", "hnsw"), "search"),

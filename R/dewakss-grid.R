@@ -47,9 +47,12 @@
 }
 
 .checkGrid <- function(settings, nCells) {
-  # A user's graph has no axes but the steps.
-  axes <- if (is.null(settings$graph) || is.list(settings$graph)) .defaultGrid(nCells) else list(pcs = 0L, k = 1L)
-  axes <- utils::modifyList(axes, Filter(length, settings[c("pcs", "k", "mode", "decay", "steps")]))
+  axes <- utils::modifyList(.defaultGrid(nCells), Filter(length, settings[c("pcs", "k", "mode", "decay", "steps")]))
+  # What the user brings bounds the defaults.
+  axes$pcs <- if (is.null(settings$graph)) unique(pmin(axes$pcs, ncol(settings$dimred) %||% Inf)) else 0L
+  if (!is.null(settings$graph)) {
+    axes$k <- if (is.list(settings$graph)) unique(pmin(axes$k, ncol(settings$graph$index) + 1L)) else 1L
+  }
   if (prod(lengths(axes)) > 1e5) {
     .stop("The grid has over 100,000 settings. Use fewer values.")
   }
@@ -57,6 +60,7 @@
   if (as.double(k) * nCells > 1e9) {
     .stop("`k` goes up to ", .number(k), ", but the limit for these cells is ", .number(1e9 %/% nCells), ". Lower `k`.")
   }
+  # Bytes: a listed neighbour and its edges, scores in both precisions, three terms a setting, and doubles.
   perCell <- c(
     graphs = 40 * k,
     components = 12 * max(axes$pcs),

@@ -1,7 +1,5 @@
 # Assays in an open HDF5 file, written without holding more than a part of one that is lazy or on disk.
 
-.isSparse <- function(values) inherits(values, "IterableMatrix") || DelayedArray::is_sparse(values)
-
 # Writes `block` from `start` on.
 .putBlock <- function(dataset, space, start, block) {
   size <- dim(block) %||% length(block)

@@ -18,7 +18,7 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
   prop <- .checkNumber(prop, 0.01, 0.99)
   input <- .readMolecules(x, session, assay, layer)
   .checkNonZeros(input$nonZeros)
-  lapply(.splitCounts(input, prop, session), function(part) {
+  lapply(.splitCounts(input$counts, input$cellTotals, prop, session), function(part) {
     part <- .gather(part, session)
     part@Dimnames <- list(input$genes, input$cells)
     part
@@ -37,14 +37,14 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
 }
 
 # list(train, test), which may have stored zeros.
-.splitCounts <- function(input, share, session) {
-  molecules <- round(sum(input$cellTotals))
+.splitCounts <- function(counts, cellTotals, share, session) {
+  molecules <- round(sum(cellTotals))
   thin <- function(part, cells) {
     .rewritePart(part, cells, "thin", session, share = share, seed = session$seed(), molecules = molecules)
   }
-  train <- .mapCells(input$counts, session, thin)
-  test <- .mapCells(input$counts, session, function(part, cells) {
-    kept <- if (is(input$counts, "LimpidStore")) thin(part, cells) else train
+  train <- .mapCells(counts, session, thin)
+  test <- .mapCells(counts, session, function(part, cells) {
+    kept <- if (is(counts, "LimpidStore")) thin(part, cells) else train
     kept@x <- floor(part@x - kept@x + 0.5)
     kept
   })
@@ -54,7 +54,7 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
 # The training input and the held-out counts, for the genes and cells that are scored: list(input, test, rows, cells,
 # heldOut, expected), the last two being each cell's number of held-out molecules, and its expectation.
 .holdOut <- function(whole, prop, session) {
-  parts <- .splitCounts(whole, prop, session)
+  parts <- .splitCounts(whole$counts, whole$cellTotals, prop, session)
   seenIn <- .overCells(whole$counts, session, function(part) tabulate((part@i + 1L) * (part@x > 0.5), nrow(part)))
   rows <- which(Reduce(`+`, seenIn) >= 10L & .survey(parts$train, session)$geneTotals > 0)
   totals <- lapply(parts, .totalsOver, rows, session)

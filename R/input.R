@@ -171,7 +171,7 @@
   if (survey$fractional$count <= survey$nonZeros / 2) {
     return(invisible())
   }
-  sample <- .gather(counts, session, cells = unique(round(seq(1, ncol(counts), length.out = 200L))))
+  sample <- .gather(counts, session, cells = .evenlySpaced(ncol(counts), 200L))
   totals <- survey$cellTotals
   kind <- .transformOf(sample) %||%
     if (survey$largest < 20) {

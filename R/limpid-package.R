@@ -52,7 +52,7 @@ utils::globalVariables(".data")
 #' @param block Per cell: a label. Cells of different blocks share no information.
 #' @param subsetRow The genes behind the captures or the PCA. All genes are still denoised.
 #' @param dimred An embedding to find neighbours in, in place of the PCA: the name of one in `x`, or a matrix with
-#'   cells in rows.
+#'   cells in rows. Row names that match no cell are refused, unless they are numbers.
 #' @param assumeCounts Take the values as counts even if they look normalised or logged.
 #' @param seed A whole number. By default it is drawn from R's generator when one is needed, so [set.seed()] works.
 #'   On one type of CPU, a seed gives the same bits at any number of threads.

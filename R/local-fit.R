@@ -9,9 +9,9 @@
 #' neighbours do not predict keeps its mean. The prior has a heavy tail, so a count that is far from it is believed.
 #'
 #' @section Limits:
-#' * **Weak rare types are largely erased.** Ten cells with 30 well-expressed markers raised eightfold keep about
-#'   90% of the log fold change. At fourfold, or with markers as weak as the 1,000th gene, twenty cells keep only 35 to
-#'   40%: the PCA hardly finds such a group. More `pcs` help a little. Look for rare types in the raw counts too.
+#' * **Weak rare types are largely erased.** A few cells with strong, well-expressed markers keep most of their fold
+#'   change. With modest or weakly expressed markers they lose most of it, since the PCA hardly finds such a group. More
+#'   `pcs` help a little. Look for rare types in the raw counts too.
 #' * Means of neighbouring cells share noise, which shows as some correlation between genes. Use [drawCounts()] for
 #'   correlation and network work, and the **raw counts for tests between groups**.
 #' * Without `block` or `dimred`, batch effects are kept as though they were biology.
@@ -77,7 +77,7 @@ fitLocal <- function(
 
 .fitLocal <- function(input, session, settings) {
   depth <- .depthOf(input)
-  settings$totalMolecules <- .totalMoleculesFor(settings, depth)
+  settings$totalMolecules <- .totalMoleculesFor(settings, depth, fitLocal)
   cellsByBlock <- .blocksToFit(input)
   .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
   plans <- lapply(lengths(cellsByBlock), .planLocal, settings, input)
@@ -132,6 +132,7 @@ fitLocal <- function(
   if (!is.null(checked$dimred) && any(idle)) {
     .stop("With `dimred`, ", .listSome(names(which(idle))), " would have no effect. Leave it out.")
   }
+  # A cell has 760 bytes of graphs in each fold, in Rust and again in R; a gene has 38 numbers in each block.
   perCell <- if (is.null(checked$dimred)) checked$folds * (760 + 8 * checked$pcs) else 760
   .checkMemory(
     2 * perCell * input$dim[2L] + 300 * input$dim[1L] * nlevels(input$block),

@@ -3,8 +3,9 @@
 #' A lazy result needs limpid, carries the counts of all cells even when subset, and may need the file that they came
 #' from. Use this before sharing an object.
 #'
-#' If `x` was subset, its local and DEWAKSS fits are removed, since they describe the expression of every cell that they
-#' were made from. Other fits, and the records of results, still list the names, depths and labels of all those cells.
+#' If `x` was subset to fewer cells, its local and DEWAKSS fits are removed (but not by `source` alone), since they
+#' describe the expression of every cell that they were made from. Other fits, and the records of results, still list
+#' the names, depths and labels of all those cells.
 #'
 #' @inheritParams limpid-arguments
 #' @param x A lazy result, or a `SingleCellExperiment` or `Seurat` object that holds some.
@@ -53,15 +54,25 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
 
 # From some fits the expression of their cells can be rebuilt, so they must not go with a subset that is shared.
 .dropFitsOfOthers <- function(x, session) {
+  adapter <- .adapterFor(x)
+  x <- adapter$mapInner(x, function(inner) .dropFitsOfOthers(inner, session))
   fits <- .storedFits(x)
-  isOfOthers <- vapply(fits, FUN.VALUE = NA, function(fit) {
-    isTRUE(.denoisers()[[.checkFit(fit)$method]]$holdsCells) && fit$data$dim[2L] > .readCells(x)$dim[2L]
-  })
+  isOfOthers <- vapply(fits, .describesOtherCells, NA, x)
   if (!any(isOfOthers)) {
     return(x)
   }
   .inform(session, "Fits that describe cells outside `x` were removed: ", .listSome(names(fits)[isOfOthers]), ".")
-  .adapterFor(x)$setState(x, .fitsKey, fits[!isOfOthers])
+  adapter$setState(x, .fitsKey, fits[!isOfOthers])
+}
+
+.describesOtherCells <- function(fit, x) {
+  if (!is.list(fit) || !.isString(fit$method) || !isTRUE(.denoisers()[[fit$method]]$holdsCells)) {
+    return(FALSE)
+  }
+  held <- .readCells(x)
+  # If no name is found, the cells were renamed.
+  isHeld <- fit$data$cells %in% held$cells
+  isTRUE(fit$data$dim[2L] > held$dim[2L]) || (any(isHeld) && !all(isHeld))
 }
 
 # Lazy results take their threads from the option.

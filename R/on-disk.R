@@ -34,12 +34,14 @@
 #' each.
 #'
 #' @section Limits of size:
-#' Past these a call is refused at once, and where the size of `x` decides, before its counts are read from disk.
+#' Past these a call is refused before the work starts. Where the numbers of genes and cells decide, that is before
+#' counts are read from disk; limits on non-zeros are checked after one read.
 #'
 #' * **Results** take at most `getOption("limpid.maxDense")` bytes (4 GB): dense values, densities, gene patterns, draws
 #'   of parameters and MCMC samples. That does not bind `as.matrix()` of a lazy result.
 #' * **Working memory**, by a low estimate, takes at most `getOption("limpid.maxMemory")` bytes. The default is the
-#'   machine's memory, or a lower `ulimit` on the process; on Windows there is none.
+#'   machine's memory, or a lower `ulimit` on the process; on Windows there is none. The limit of a container or a
+#'   scheduler is not seen, so set the option there.
 #' * **A sparse matrix in memory** has at most 2^31 - 1 non-zeros. That includes the results of [freemanTukey()] and
 #'   [splitMolecules()], and what [compareDenoisers()] gives to a function. Input on disk has no limit.
 #' * **A count** is at most 2^32.
@@ -79,7 +81,7 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
     return(.emptySparse(dim(x)))
   }
   .checkInputExists(x)
-  isSparse <- !is(x, "DelayedArray") || (DelayedArray::is_sparse(x) && type(x) %in% c("double", "integer"))
+  isSparse <- .isSparse(x) && (!is(x, "DelayedArray") || type(x) %in% c("double", "integer"))
   width <- if (isSparse) 512 else max(DelayedArray::getAutoBlockLength("double") %/% nrow(x), 1)
   # Reading takes many short rounds, which suit neither a scheduler's queue nor starting workers for each.
   if (!is(session$workers, "SnowParam")) {
@@ -110,7 +112,7 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
 .readSpan <- function(span, x, isSparse, session) {
   part <- x[, seq.int(span[1L], span[2L]), drop = FALSE]
   withCallingHandlers(
-    .readCompressed(part) %||% .asSparse(if (isSparse) as(part, "dgCMatrix") else DelayedArray::as.matrix(part)),
+    .readCompressed(part) %||% .asSparse(if (isSparse) .readSparse(part) else DelayedArray::as.matrix(part)),
     error = function(error) {
       if (!inherits(error, "limpid_error") && length(.filesOf(x)) > 0L) {
         .stop(
@@ -122,6 +124,14 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
       }
     }
   )
+}
+
+.readSparse <- function(part) {
+  # Older releases drop NA when they coerce a DelayedArray, but not when they read a block of it.
+  if (is(part, "DelayedArray")) {
+    part <- DelayedArray::read_block(part, DelayedArray::colAutoGrid(part, ncol(part))[[1L]], as.sparse = TRUE)
+  }
+  as(part, "dgCMatrix")
 }
 
 # Replaces each path behind a matrix, however deep, by `change(path)`. The slots are those of HDF5Array and BPCells.

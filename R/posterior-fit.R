@@ -47,7 +47,8 @@
 #'   `"flat"`: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells,
 #'   or per cell.
 #' @param totalMolecules The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
-#'   3,000 in *E. coli*. The default is raised if need be, to 1.25 times the largest depth.
+#'   3,000 in *E. coli*. A value of 200,000 is raised if need be, to 1.25 times the largest depth. A depth above
+#'   half of the value in use gives a warning.
 #' @param rank For `"svi"`: the number of directions in which genes and cells vary together, up to 64.
 #' @param tails `"nb"`, negative binomial, or `"bnb"`, beta negative binomial.
 #' @param components The number of components of a mixture, up to 100, started from k-means on principal components.
@@ -129,11 +130,11 @@ fitPosterior <- function(
 
 .fitPosterior <- function(input, session, settings) {
   depth <- .depthOf(input)
-  settings$totalMolecules <- .totalMoleculesFor(settings, depth)
+  settings$totalMolecules <- .totalMoleculesFor(settings, depth, fitPosterior)
   cellsByBlock <- .blocksToFit(input)
   .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
   .checkComponentsFit(settings$components, cellsByBlock)
-  .checkSamplesFit(settings, input, length(cellsByBlock))
+  .checkSamplesFit(settings, input)
   known <- if (!.hasCapture(settings)) {
     1
   } else if (is.numeric(settings$capture)) {
@@ -226,7 +227,12 @@ fitPosterior <- function(
   if (checked$tailIntegral && checked$tails != "bnb") {
     .stop("`tailIntegral` belongs to heavy tails. Leave it out, or use `tails = \"bnb\"`.")
   }
+  # A component scores each cell at some twenty captures.
   .checkMemory(170 * .nComponents(checked) * input$dim[2L], "This fit", "Use fewer `components` or cells")
+  if (checked$inference != "map") {
+    width <- length(.ownParameters(checked)) + checked$sharedP
+    .checkDrawsFit(checked$draws * .bytesOfSet(checked, input, as.double(input$dim[1L]) * width))
+  }
   checked
 }
 

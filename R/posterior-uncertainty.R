@@ -233,16 +233,16 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
   }
 }
 
-# Refuses, before the fit, samples or draws that could not be held after it.
-.checkSamplesFit <- function(settings, input, nBlocks) {
-  if (settings$inference != "map") {
-    perSet <- function(genes, width) 8 * (nBlocks * .nComponents(settings) * genes * width + input$dim[2L])
-    width <- length(.ownParameters(settings))
-    .checkDrawsFit(settings$draws * perSet(as.double(input$dim[1L]), width + settings$sharedP))
-    if (settings$inference == "mcmc") {
-      genes <- as.double(sum(settings$keepEmpty | input$geneTotals > 0))
-      .checkDrawsFit(perSet(genes, width) * settings$chains * settings$samples, "`samples`")
-    }
+# Of one set of all parameters, with `perGroup` for the genes of each block and component.
+.bytesOfSet <- function(settings, input, perGroup) {
+  8 * (max(nlevels(input$block), 1L) * .nComponents(settings) * perGroup + input$dim[2L])
+}
+
+# Refuses, before the fit, samples that could not be held after it.
+.checkSamplesFit <- function(settings, input) {
+  if (settings$inference == "mcmc") {
+    perGroup <- as.double(sum(settings$keepEmpty | input$geneTotals > 0)) * length(.ownParameters(settings))
+    .checkDrawsFit(.bytesOfSet(settings, input, perGroup) * settings$chains * settings$samples, "`samples`")
   }
 }
 

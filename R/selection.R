@@ -183,3 +183,6 @@
 
 # A data frame that was given no row names still has numbers for them.
 .givenRowNames <- function(table) if (!is.data.frame(table) || is.character(attr(table, "row.names"))) rownames(table)
+
+# At most `most` positions, from the first to the last.
+.evenlySpaced <- function(size, most) round(seq(1, size, length.out = min(size, most)))

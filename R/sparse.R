@@ -21,6 +21,8 @@
   .generalSparse(x)
 }
 
+.isSparse <- function(values) inherits(values, "IterableMatrix") || DelayedArray::is_sparse(values)
+
 .generalSparse <- function(x) {
   # On its way to a sparse class, a square base matrix would be made symmetric if it nearly is.
   if (is.matrix(x) && nrow(x) == ncol(x)) {

@@ -39,9 +39,8 @@ varianceSpectrum <- function(
   maxCells <- .checkWhole(maxCells, 2L, 2e4)
   input <- .readValues(x, from, assay, layer, session)
   rows <- .resolveSubset(subsetRow, input) %||% seq_len(input$dim[1L])
-  cells <- seq_len(input$dim[2L])
-  if (length(cells) > maxCells) {
-    cells <- round(seq(1, length(cells), length.out = maxCells))
+  cells <- .evenlySpaced(input$dim[2L], maxCells)
+  if (input$dim[2L] > maxCells) {
     .inform(session, "The spectrum is that of ", .number(maxCells), " evenly spaced cells (`maxCells`).")
   }
 

@@ -2,24 +2,23 @@
 
 dewakssSets <- c("pbmc_facs", "aml_vangalen")
 
-benchDewakssSearch <- function() {
-  reportRatios("DEWAKSS: the search, PCA included", "Objective at the choice of: peer, limpid")
-  compare <- function(job, set, peer, input, target) {
-    peer$score <- coef(fitDewakss(input$counts, peer$pcs, peer$k, steps = 1L))$mse
-    search <- function(input) fitDewakss(input$counts, input$pcs, input$k, seed = 1L, verbose = FALSE)
-    reportRatio(job, set, peer, measure(input, search, function(fit, input) coef(fit)$mse, repeats = 3L), target, 6L)
-  }
+reportSearch <- function(job, set, peer, input, target) {
+  peer$score <- coef(fitDewakss(input$counts, peer$pcs, peer$k, steps = 1L))$mse
+  search <- function(input) fitDewakss(input$counts, input$pcs, input$k, seed = 1L, verbose = FALSE)
+  reportRatio(job, set, peer, measure(input, search, function(fit, input) coef(fit)$mse, repeats = 3L), target, 6L)
+}
+
+benchDewakssSearchReference <- function() {
+  reportRatios("DEWAKSS: the search, against dewakss", "Objective at the choice of: peer, limpid")
   counts <- readSet("pbmc_facs", leastCells = 10L)
-  compare(
-    "dewakss, default grid",
-    "pbmc_facs",
-    measurePython("dewakss", freemanTukey(counts)),
-    list(counts = counts),
-    100
-  )
+  reportSearch("Default grid", "pbmc_facs", measurePython("dewakss", freemanTukey(counts)), list(counts = counts), 100)
+}
+
+benchDewakssSearchScself <- function() {
+  reportRatios("DEWAKSS: the search, against scself", "Objective at the choice of: peer, limpid")
   for (set in chosenSets(dewakssSets)) {
     input <- list(counts = readSet(set, leastCells = 10L), pcs = seq(5L, 105L, 10L), k = seq(15L, 105L, 10L))
-    compare("scself, 11 x 10 grid", set, measurePython("scself", input$counts, pcs = input$pcs, k = input$k), input, 20)
+    reportSearch("11 x 10 grid", set, measurePython("scself", input$counts, pcs = input$pcs, k = input$k), input, 20)
   }
 }
 

@@ -56,8 +56,9 @@ containers <- list(
   `.h5ad` = function(x) exportH5AD(x, tempfile(fileext = ".h5ad"), "counts")
 )
 
-# Runs the calls in turn in one fresh process: a matrix of their seconds, peaks and seconds within Rust.
-timeCalls <- function(calls, shape = list(), container = "SingleCellExperiment", threads = 2L) {
+# Runs the calls in turn in one fresh process: a matrix of their seconds, peaks and seconds within Rust, each
+# from the median run.
+timeCalls <- function(calls, shape = list(), container = "SingleCellExperiment", threads = 2L, repeats = 1L) {
   work <- function(input) {
     options(limpid.threads = input$threads)
     set.seed(1L)
@@ -78,12 +79,15 @@ timeCalls <- function(calls, shape = list(), container = "SingleCellExperiment",
       where = asNamespace("limpid")
     )
     vapply(input$calls, FUN.VALUE = double(3L), function(call) {
-      clock$total <- 0
-      timing <- timed(suppressMessages(eval(call, frame)))
-      c(timing$seconds, timing$peak / 1e9, clock$total)
+      runs <- replicate(input$repeats, {
+        clock$total <- 0
+        timing <- timed(suppressMessages(eval(call, frame)))
+        c(timing$seconds, timing$peak / 1e9, clock$total)
+      })
+      runs[, order(runs[1L, ])[ceiling(input$repeats / 2)]]
     })
   }
-  input <- list(calls = calls, shape = shape, wrap = containers[[container]], threads = threads)
+  input <- list(calls = calls, shape = shape, wrap = containers[[container]], threads = threads, repeats = repeats)
   measure(input, work, function(result, input) result, repeats = 1L)$score
 }
 
@@ -105,9 +109,9 @@ benchProductExports <- function() {
 
 benchProductInterfaces <- function() {
   columns <- lapply(stats::setNames(nm = chosenSets(names(containers))), function(kind) {
-    timeCalls(fitCalls, container = kind)
+    timeCalls(fitCalls, container = kind, repeats = 3L)
   })
-  columns$`One thread` <- if (length(columns) > 1L) timeCalls(fitCalls, threads = 1L)
+  columns$`One thread` <- if (length(columns) > 1L) timeCalls(fitCalls, threads = 1L, repeats = 3L)
   reportColumns(
     "Interfaces, 10,000 cells x 4,000 genes (seconds; peak GB; share of the time in Rust)",
     columns,
@@ -115,6 +119,22 @@ benchProductInterfaces <- function() {
       paste0(secondsAndPeak(found), "; ", round(100 * found[3L] / found[1L]), "%")
     }
   )
+}
+
+benchProductGrowth <- function() {
+  calls <- alist(
+    `denoise(), local` = denoise(x, output = "lazy"),
+    `denoise(), posterior` = denoise(x, "posterior", output = "lazy"),
+    `denoise(), DEWAKSS` = denoise(x, "dewakss", output = "lazy"),
+    `runDecipher()` = runDecipher(x, epochs = 3L),
+    `runVae()` = x <- runVae(x, batch = sample, epochs = 3L),
+    `runAbundance()` = runAbundance(x, "sample", "condition", dimred = "vae")
+  )
+  columns <- lapply(c(`10,000 cells` = 1e4, `100,000 cells` = 1e5), function(size) {
+    timeCalls(calls, list(nCells = size))
+  })
+  columns$Ratio <- columns[[2L]] / columns[[1L]]
+  reportColumns("Ten times the cells, on 4,000 genes (seconds; peak GB)", columns, secondsAndPeak)
 }
 
 benchProductShapes <- function() {
@@ -232,8 +252,14 @@ benchProductKernels <- function() {
   report("Decipher, 5 epochs", 4.5 * 1e4 / 64 * 256 * 2000 * 24, "bytes", function() {
     fitDecipher(counts, epochs = 5L, verbose = FALSE)
   })
-  fits <- list(`Posterior means` = fitPosterior(counts), `Local means` = fitLocal(counts))
-  for (kernel in names(fits)) {
-    report(kernel, 8 * prod(dim(counts)) + 12 * entries, "bytes", function() denoise(counts, fits[[kernel]]))
-  }
+  # Lanczos takes at least 456 vectors through the matrix and back.
+  values <- freemanTukey(counts)
+  report("Sparse products, PCA", 2 * 2 * 456 * entries, "flops", function() {
+    native("native_pca", values = values, pcs = 50L)
+  })
+  posterior <- fitPosterior(counts)
+  report("Posterior means", 8 * prod(dim(counts)) + 12 * entries, "bytes", function() denoise(counts, posterior))
+  # Each value sums some 125 neighbours' counts, of a byte each.
+  local <- fitLocal(counts)
+  report("Local means", 125 * prod(dim(counts)), "bytes", function() denoise(counts, local))
 }

@@ -13,7 +13,8 @@ if (length(jobs) == 0L) {
 
 unlink("build/bench.md")
 cpu <- sub(".*: ", "", grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)[1L])
-peers <- vapply(c("glmGamPoi", "irlba", "BiocNeighbors"), function(peer) paste(peer, packageVersion(peer)), "")
+peers <- intersect(c("glmGamPoi", "irlba", "BiocNeighbors", "SeuratObject"), .packages(all.available = TRUE))
+peers <- vapply(peers, function(peer) paste(peer, packageVersion(peer)), "")
 reportLine(paste0(cpu, ", ", threads, " threads; ", R.version.string, "; ", toString(peers)))
 for (job in jobs) {
   get(job)()

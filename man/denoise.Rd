@@ -36,7 +36,8 @@ network of \code{\link[=runDecipher]{runDecipher()}} or \code{\link[=runVae]{run
 method suits your data.}
 
 \item{summary}{What to report of each value's posterior: \code{"mean"}, \code{"mode"}, \code{"sample"} (one draw) or \code{"variance"}.
-With a pair such as \code{c("mean", "sample")}, the second applies to the zeros of gated models.}
+With a pair such as \code{c("mean", "sample")}, the second applies to the zeros of gated models, so only the
+posterior takes one.}
 
 \item{scale}{One of the scales below. By default \code{"log"} for means, and \code{"molecules"} otherwise.}
 
@@ -65,7 +66,8 @@ Or the layer of an .h5ad.}
 \item{from}{In place of \code{method}, the name of a fit that is stored in \code{x}. By default it is applied to the assay
 that it came from.}
 
-\item{path}{For \code{output = "hdf5"}, a new file. The result reads from it, so keep it where it is.}
+\item{path}{For \code{output = "hdf5"}, a new file. The result reads from it, so keep it where it is, also after
+\code{SaveSeuratRds()}.}
 
 \item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
 
@@ -91,9 +93,9 @@ container does it, so it can stand in for \code{logcounts} or Seurat's \code{dat
 }
 \details{
 Denoised values suit plots, embeddings and clustering. They share information between cells, so \strong{tests between
-groups belong on the raw counts}, and correlation and network work on \code{\link[=drawCounts]{drawCounts()}} from a local fit. Means are never
-zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs \code{layer = "data"} if
-the default assay was never normalised.
+groups belong on the raw counts}, and correlation and network work on \code{\link[=drawCounts]{drawCounts()}} from a local fit. Means are
+never zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs
+\code{layer = "data"} if the default assay was never normalised.
 }
 \section{Scales}{
 

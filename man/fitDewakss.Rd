@@ -63,14 +63,14 @@ or \code{layer}. They may be negative.}
 scaled to unit length, for the latter after centring.}
 
 \item{search}{\code{"exact"}, or \code{"hnsw"} for an approximate search. \code{"auto"} is exact up to 50,000 cells, and above
-that finds 98\% of the neighbours or more; see \link{limpid-large}. All are repeatable.}
+that approximate; see \link{limpid-large}. All are repeatable.}
 
 \item{graph}{A graph to use in place of the search, or the name of one in \code{x} (a \code{colPair}, or a Seurat graph or
 \code{Neighbor}). A cells x cells matrix is taken as affinities, each cell's in its row, and only \code{steps} is searched. A
 list of the cells x neighbours matrices \code{index} and \code{distance} replaces only the PCA and the neighbour search.}
 
 \item{dimred}{An embedding to find neighbours in, in place of the PCA: the name of one in \code{x}, or a matrix with
-cells in rows.}
+cells in rows. Row names that match no cell are refused, unless they are numbers.}
 
 \item{subsetRow}{The genes behind the captures or the PCA. All genes are still denoised.}
 

@@ -83,9 +83,9 @@ neighbours do not predict keeps its mean. The prior has a heavy tail, so a count
 \section{Limits}{
 
 \itemize{
-\item \strong{Weak rare types are largely erased.} Ten cells with 30 well-expressed markers raised eightfold keep about
-90\% of the log fold change. At fourfold, or with markers as weak as the 1,000th gene, twenty cells keep only 35 to
-40\%: the PCA hardly finds such a group. More \code{pcs} help a little. Look for rare types in the raw counts too.
+\item \strong{Weak rare types are largely erased.} A few cells with strong, well-expressed markers keep most of their fold
+change. With modest or weakly expressed markers they lose most of it, since the PCA hardly finds such a group. More
+\code{pcs} help a little. Look for rare types in the raw counts too.
 \item Means of neighbouring cells share noise, which shows as some correlation between genes. Use \code{\link[=drawCounts]{drawCounts()}} for
 correlation and network work, and the \strong{raw counts for tests between groups}.
 \item Without \code{block} or \code{dimred}, batch effects are kept as though they were biology.

@@ -52,7 +52,8 @@ into cells that lack them, so by default each gene has its own, under a prior th
 or per cell.}
 
 \item{totalMolecules}{The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
-3,000 in \emph{E. coli}. The default is raised if need be, to 1.25 times the largest depth.}
+3,000 in \emph{E. coli}. A value of 200,000 is raised if need be, to 1.25 times the largest depth. A depth above
+half of the value in use gives a warning.}
 
 \item{rank}{For \code{"svi"}: the number of directions in which genes and cells vary together, up to 64.}
 

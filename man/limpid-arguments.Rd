@@ -21,7 +21,7 @@ Or the layer of an .h5ad.}
 \item{subsetRow}{The genes behind the captures or the PCA. All genes are still denoised.}
 
 \item{dimred}{An embedding to find neighbours in, in place of the PCA: the name of one in \code{x}, or a matrix with
-cells in rows.}
+cells in rows. Row names that match no cell are refused, unless they are numbers.}
 
 \item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
 

@@ -49,12 +49,14 @@ each.
 
 \section{Limits of size}{
 
-Past these a call is refused at once, and where the size of \code{x} decides, before its counts are read from disk.
+Past these a call is refused before the work starts. Where the numbers of genes and cells decide, that is before
+counts are read from disk; limits on non-zeros are checked after one read.
 \itemize{
 \item \strong{Results} take at most \code{getOption("limpid.maxDense")} bytes (4 GB): dense values, densities, gene patterns, draws
 of parameters and MCMC samples. That does not bind \code{as.matrix()} of a lazy result.
 \item \strong{Working memory}, by a low estimate, takes at most \code{getOption("limpid.maxMemory")} bytes. The default is the
-machine's memory, or a lower \code{ulimit} on the process; on Windows there is none.
+machine's memory, or a lower \code{ulimit} on the process; on Windows there is none. The limit of a container or a
+scheduler is not seen, so set the option there.
 \item \strong{A sparse matrix in memory} has at most 2^31 - 1 non-zeros. That includes the results of \code{\link[=freemanTukey]{freemanTukey()}} and
 \code{\link[=splitMolecules]{splitMolecules()}}, and what \code{\link[=compareDenoisers]{compareDenoisers()}} gives to a function. Input on disk has no limit.
 \item \strong{A count} is at most 2^32.

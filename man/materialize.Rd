@@ -29,8 +29,9 @@ A lazy result needs limpid, carries the counts of all cells even when subset, an
 from. Use this before sharing an object.
 }
 \details{
-If \code{x} was subset, its local and DEWAKSS fits are removed, since they describe the expression of every cell that they
-were made from. Other fits, and the records of results, still list the names, depths and labels of all those cells.
+If \code{x} was subset to fewer cells, its local and DEWAKSS fits are removed (but not by \code{source} alone), since they
+describe the expression of every cell that they were made from. Other fits, and the records of results, still list
+the names, depths and labels of all those cells.
 }
 \examples{
 sce <- denoise(mockCells(nCells = 200, nGenes = 300), output = "lazy")

@@ -43,7 +43,8 @@ refused, since they could be labels or numbers.}
 variables are cell columns, or vectors with a value for each cell. Levels are compared with a factor's first.}
 
 \item{totals}{The cells that each sample had before \code{x} was subset to a lineage: a vector named by sample, such as a
-\code{\link[=table]{table()}}, or a cell column. Effects are then changes in share of the whole sample, not of the lineage.}
+\code{\link[=table]{table()}}, or a cell column. Effects are then changes in share of the whole sample, not of the lineage. Each sample
+that it names must have a cell in \code{x}; otherwise test the whole object, with the lineage's cells in \code{at}.}
 
 \item{k}{The number of nearest cells that make up a neighbourhood, in place of the walk; try 20 for each sample.}
 

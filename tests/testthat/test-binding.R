@@ -61,7 +61,8 @@ test_that("every routine gives the same while R collects garbage at each allocat
   expect_identical(unreached, c("native_append", "native_cores", "native_memory", "native_new_store", "native_pca"))
 
   # LIMPID_VALGRIND=true runs this under valgrind instead, whose errors fail the test.
-  debugger <- if (nzchar(Sys.getenv("LIMPID_VALGRIND"))) c("-d", "valgrind", "--debugger-args=--error-exitcode=9")
+  debugger <- if (nzchar(Sys.getenv("LIMPID_VALGRIND"))) c("-d", "valgrind")
+  withr::local_envvar(VALGRIND_OPTS = "--error-exitcode=9 --exit-on-first-error=yes")
   sound <- callr::r(
     replay,
     list(calls, getLoadedDLLs()[["limpid"]][["path"]], tortures = is.null(debugger)),

@@ -209,6 +209,11 @@ test_that("a materialized subset leaves out the fits that describe the other cel
   expect_message(shared <- materialize(sce[, 1:20]), "\"local\"")
   expect_named(.storedFits(shared), "shrunk")
   expect_identical(assayOf(shared), as.matrix(assayOf(sce)[, 1:20]))
+  other <- denoise(`colnames<-`(smallCells(2L), paste0("other", 1:90)), output = "lazy", verbose = FALSE)
+  SummarizedExperiment::assay(other, "shrunk") <- as.matrix(assayOf(other))
+  expect_named(.storedFits(materialize(BiocGenerics::cbind(sce[, 1:45], other[, 1:45]), verbose = FALSE)), "shrunk")
+  outer <- SingleCellExperiment::`altExp<-`(smallCells(), "inner", value = sce)
+  expect_named(.storedFits(SingleCellExperiment::altExp(materialize(outer[, 1:20], verbose = FALSE))), "shrunk")
   object <- denoise(smallSeurat(), verbose = FALSE)
   expect_length(.storedFits(materialize(object[, 1:20], verbose = FALSE)), 0L)
 })
@@ -224,5 +229,13 @@ test_that("a subset of an HDF5 result survives SaveSeuratRds()", {
     suppressWarnings(.fromSeurat5("SaveSeuratRds")(object[, 21:40], file.path(folder, "saved.rds")))
     loaded <- .fromSeurat5("LoadSeuratRds")(file.path(folder, "saved.rds"))
     expect_identical(as.matrix(layerOf(loaded)), linear(smallCounts())[, 21:40])
+  }
+})
+
+test_that("a missing value in sparse input on disk is not taken for zero", {
+  counts <- smallCounts()
+  counts@x[2L] <- NA
+  for (x in list(DelayedArray::DelayedArray(counts), onDisk(counts, sparse = TRUE))) {
+    expectRefusal(denoise(x), "1 NA, NaN or infinite value")
   }
 })

@@ -62,7 +62,10 @@ impl Source<'_> {
         };
         let values = match self {
             Self::Fresh(stream) => fill(&mut |_| match start {
-                Start::FanIn(inputs) => stream.random_range(-1.0..1.0) / (inputs as f32).sqrt(),
+                // From 64 bits the conversion branches, ahead of the match, which valgrind reports.
+                Start::FanIn(inputs) => {
+                    stream.random_range(-1.0..1.0) / (inputs as u32 as f32).sqrt()
+                }
                 Start::Normal { sd } => sd * stream.sample::<f32, _>(StandardNormal),
                 Start::Constant(value) => value,
             }),
