@@ -90,7 +90,7 @@ networkTargets <- c(scdecipher = 20, Decipher = 12, SCVI = 20)
 
 benchNetworksToTheEnd <- function() {
   reportRatios("Networks: trained to the end", "Epochs, test loss, accuracy in v and z: peer, then limpid")
-  for (model in names(networkTargets)) {
+  for (model in chosenSets(names(networkTargets))) {
     input <- withMethod(networkInput("paul15"), model)
     peer <- finishedPeer(model, "paul15", input, afresh = TRUE)
     ours <- timeNetwork(input)

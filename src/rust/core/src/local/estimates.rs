@@ -9,7 +9,7 @@ use super::{ESTIMATES, GRAPHS, Neighborhoods, REGRESSIONS};
 use crate::counts::{Counts, Entries};
 use crate::graph::{Sources, mark_neighbors};
 use crate::output::GeneSelection;
-use crate::simd::{Row, Simd, arch};
+use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Error, Progress, Result};
 
 /// The most genes of a slab. A fold's sums then stay in the first-level cache.
@@ -144,23 +144,29 @@ fn average_with<S: Simd>(
 ) {
     let (sources, shares) = (&slab.sources[fold], slab.of.shares);
     sources.add_each(&[cell as u32], sums);
-    take(sums, 1.0, panels.iter_mut().map(|panel| &mut panel.counts));
+    take(simd, sums, 1.0, panels.iter_mut().map(|panel| &mut panel.counts));
 
     sources.add_weighted(simd, near, sums);
     let pooled: f64 = near.iter().map(|(other, weight)| weight * shares[other]).sum();
-    take(sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[1]));
+    take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[1]));
 
     let wide = slab.of.folds[fold].wide_of(cell);
     sources.add_each(wide, sums);
     let pooled: f64 = wide.iter().map(|&other| shares[other as usize]).sum();
-    take(sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[2]));
+    take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[2]));
 }
 
 /// Moves the sums to `rows`, times `factor`, and leaves zeros.
 #[inline(always)]
-fn take<'a>(sums: &mut Sums, factor: f64, rows: impl Iterator<Item = &'a mut Row>) {
+fn take<'a, S: Simd>(
+    simd: S,
+    sums: &mut Sums,
+    factor: f64,
+    rows: impl Iterator<Item = &'a mut Row>,
+) {
     for (row, sums) in rows.zip(sums.values.as_chunks_mut::<{ Row::LEN }>().0) {
-        row.0 = std::mem::take(sums).map(|sum| sum * factor as f32);
+        *row = Row::default();
+        row.add_scaled(simd, &Row(std::mem::take(sums)), factor as f32);
     }
 }
 
@@ -185,25 +191,32 @@ fn regress_with<S: Simd>(
         basis.iter().take(span.end).map(|term| term * term).sum::<f64>().min(MOST_LEVERAGE) as f32
     });
     let [.., full] = leverages;
+    let (noise, per_rests) =
+        (full / (1.0 - full), leverages.map(|leverage| (1.0 - leverage).recip()));
     let slopes = slab.slopes[slab.panels_of[fold].start * terms.len()..].chunks(terms.len());
     for (panel, slopes) in panels.iter_mut().zip(slopes) {
-        let mean = slopes[0].0.map(|total| total * terms[0]);
-        panel.estimates[0].0 = mean;
-        panel.noise = full / (1.0 - full);
-        let mut fitted = Row::default();
+        panel.estimates[0] = Row::default();
+        panel.estimates[0].add_scaled(simd, &slopes[0], terms[0]);
+        panel.noise = noise;
+        // Each regression continues the last, in two chains that hide the latency of an addition.
+        let [mut even, mut odd] = [Row::default(); 2];
         for (regression, (span, leverage)) in spans.iter().zip(leverages).enumerate() {
-            let (slopes, terms) = (&slopes[span.clone()], &terms[span.clone()]);
-            fitted.add_scaled(
-                simd,
-                &Row::combine(simd, span.len(), |j| (&slopes[j], terms[j])),
-                1.0,
-            );
-            let per_rest = (1.0 - leverage).recip();
-            for (lane, mean) in mean.iter().enumerate() {
-                let left_out = (fitted.0[lane] - leverage * panel.counts.0[lane]) * per_rest;
-                let least = LEAST_SHARE * mean;
-                panel.estimates[1 + GRAPHS + regression].0[lane] =
-                    if left_out > least { left_out } else { least };
+            let (slopes, last_slope) = slopes[span.clone()].as_chunks::<2>();
+            let (terms, last_term) = terms[span.clone()].as_chunks::<2>();
+            for (slopes, terms) in slopes.iter().zip(terms) {
+                even.add_scaled(simd, &slopes[0], terms[0]);
+                odd.add_scaled(simd, &slopes[1], terms[1]);
+            }
+            if let ([slope], &[term]) = (last_slope, last_term) {
+                even.add_scaled(simd, slope, term);
+            }
+            let mut fitted = even;
+            fitted.add_scaled(simd, &odd, 1.0);
+            for at in Lanes::<S, f32>::strides(Row::LEN) {
+                let left_out = fitted.lanes(simd, at) - panel.counts.lanes(simd, at) * leverage;
+                (left_out * per_rests[regression])
+                    .larger(panel.estimates[0].lanes(simd, at) * LEAST_SHARE)
+                    .store(&mut panel.estimates[1 + GRAPHS + regression].0, at);
             }
         }
     }
