@@ -244,7 +244,7 @@
 
 # Each cell's total over some rows; over all if `rows` is NULL.
 .cellTotalsOver <- function(input, rows) {
-  if (is.null(rows) || length(rows) == input$dim[1L]) {
+  if (is.null(rows) || all(input$geneTotals[-rows] == 0)) {
     return(input$cellTotals)
   }
   .totalsOver(input$counts, rows)
