@@ -96,7 +96,7 @@
   variances <- moments$variance[rows]
   trend <- stats::lowess(log(means), variances / means, f = 0.2)
   ranked <- rows[order(means * trend$y[rank(means, ties.method = "first")] - variances)]
-  chosen <- ranked[seq_len(.variableGenes)]
+  chosen <- utils::head(ranked, .variableGenes)
   # A shallow cell may show none of those, and then brings its own best gene.
   empty <- which(.cellTotalsOver(input, chosen) == 0)
   if (length(empty) > 0L) {
