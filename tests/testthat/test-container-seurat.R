@@ -146,6 +146,7 @@ test_that("Seurat 5 holds lazy results of any shape, from assays of either gener
 
 test_that("cell columns are matched by name if their table was reordered", {
   object <- smallSeurat()
+  skip_if(hasSeurat5(), "Seurat 5 takes such an object to be invalid")
   expected <- linear(smallCounts(), block = unname(object$sample))
   object@meta.data <- object@meta.data[order(object$sample), ]
   expect_identical(layerOf(linear(object, block = "sample"))[, colnames(expected)], expected)
