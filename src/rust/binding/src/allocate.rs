@@ -12,6 +12,7 @@ use crate::reply::{Failure, Outcome};
 
 const INTSXP: c_uint = 13;
 const REALSXP: c_uint = 14;
+const RAWSXP: c_uint = 24;
 
 #[expect(improper_ctypes, reason = "a SEXP is an opaque pointer")]
 unsafe extern "C" {
@@ -38,6 +39,12 @@ impl Buffer {
     pub fn integers(len: usize) -> Outcome<Self> {
         let mut buffer = Self::new(INTSXP, len, size_of::<i32>())?;
         prefer_huge_pages(buffer.as_codes());
+        Ok(buffer)
+    }
+
+    pub fn bytes(len: usize) -> Outcome<Self> {
+        let mut buffer = Self::new(RAWSXP, len, 1)?;
+        prefer_huge_pages(buffer.as_bytes());
         Ok(buffer)
     }
 
@@ -75,6 +82,10 @@ impl Buffer {
 
     pub fn as_codes(&mut self) -> &mut [u32] {
         bytemuck::cast_slice_mut(self.0.as_integer_slice_mut().expect("made by `integers`"))
+    }
+
+    pub fn as_bytes(&mut self) -> &mut [u8] {
+        self.0.as_raw_slice_mut().expect("made by `bytes`")
     }
 
     pub fn into_vector(self) -> Robj {

@@ -23,6 +23,7 @@ fn native_survey(call: Robj) -> List {
         })?;
         Ok(list!(
             cellTotals = found.cell_totals,
+            cellKeys = found.cell_keys,
             geneTotals = gene_totals,
             checksum = format!("{:016x}", found.checksum),
             nonZeros = found.non_zeros as f64,

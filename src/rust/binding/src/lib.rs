@@ -3,9 +3,11 @@
 
 mod abundance;
 mod allocate;
+mod borrow;
 mod counts;
 mod dewakss;
 mod embedding;
+mod fingerprint;
 mod local;
 mod mock;
 mod network;
@@ -25,6 +27,7 @@ extendr_module! {
     use counts;
     use dewakss;
     use embedding;
+    use fingerprint;
     use local;
     use mock;
     use network;

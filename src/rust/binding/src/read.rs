@@ -6,6 +6,7 @@ use limpid_core::counts::Csc;
 use limpid_core::{Error, Result};
 use ndarray::ArrayView2;
 
+use crate::borrow::{Element, elements};
 use crate::store::Source;
 
 /// A named R list. Its elements live as long as it does, and R never moves them.
@@ -45,8 +46,12 @@ impl Fields {
 
     /// An R matrix, with its columns as rows.
     pub fn table(&self, name: &'static str) -> Result<ArrayView2<'_, f64>> {
+        self.matrix(name)
+    }
+
+    pub fn matrix<T: Element>(&self, name: &'static str) -> Result<ArrayView2<'_, T>> {
         self.get(name, |value| {
-            ArrayView2::from_shape((value.ncols(), value.nrows()), value.as_real_slice()?).ok()
+            ArrayView2::from_shape((value.ncols(), value.nrows()), elements(value)?).ok()
         })
     }
 

@@ -8,6 +8,7 @@ pub mod counts;
 pub mod decipher;
 pub mod dewakss;
 mod error;
+pub mod fingerprint;
 pub mod graph;
 pub mod heldout;
 pub mod local;

@@ -1,6 +1,7 @@
 //! The first pass over any input: is its structure sound, and what kind of values does it hold?
 
 use super::{Counts, Entries, scan};
+use crate::fingerprint::{canonical, key};
 use crate::random::mix;
 use crate::{Error, Progress, Result};
 
@@ -25,6 +26,8 @@ impl Tally {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Survey {
     pub cell_totals: Vec<f64>,
+    /// Of each cell's non-zero entries, with their rows. They are saved too.
+    pub cell_keys: Vec<f64>,
     /// Of the dimensions and the non-zero entries. It is stored in fits, so it must never change.
     pub checksum: u64,
     pub non_zeros: u64,
@@ -61,6 +64,7 @@ pub fn survey(counts: &dyn Counts, progress: Progress<'_>) -> Result<Survey> {
     let mut all = Survey { checksum: mix(counts.n_genes() as u64), ..Survey::default() };
     for cell in cells {
         all.cell_totals.push(cell.total);
+        all.cell_keys.push(key(cell.hash));
         all.checksum = mix(all.checksum.wrapping_add(cell.hash));
         all.non_zeros += cell.non_zeros;
         all.largest = all.largest.max(cell.largest);
@@ -77,7 +81,7 @@ fn survey_cell(cell: usize, entries: Entries<'_>, n_genes: usize) -> CellSurvey 
     let mut found = CellSurvey { well_formed, ..CellSurvey::default() };
     for (gene, value) in entries.iter().filter(|&(_, value)| value != 0.0) {
         found.total += value;
-        found.hash = found.hash.wrapping_add(mix(value.to_bits() ^ gene as u64));
+        found.hash = found.hash.wrapping_add(mix(canonical(value) ^ gene as u64));
         found.non_zeros += 1;
         if value.abs() > found.largest {
             found.largest = value.abs();
@@ -148,6 +152,12 @@ mod tests {
         for genes in [[0, 2, 1], [0, 1, 1], [0, 1, 3], [0, 1, u32::MAX]] {
             assert_eq!(of(&[0, 1, 3], &genes, &[1.0; 3]), Err(Error::Malformed { cell: Some(1) }));
         }
+    }
+
+    #[test]
+    fn a_cell_has_the_same_key_wherever_it_stands() {
+        let keys = of(&[0, 1, 2, 3, 4], &[0, 1, 0, 0], &[1.0, 1.0, 2.0, 1.0]).unwrap().cell_keys;
+        assert!(keys[0] == keys[3] && keys[0] != keys[1] && keys[0] != keys[2]);
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub enum Purpose {
 }
 
 /// 2^64 over the golden ratio: the increment of SplitMix64 (Steele, Lea and Flood 2014).
-const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// SplitMix64's output function: every input bit affects every output bit.
 #[inline(always)]
