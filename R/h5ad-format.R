@@ -31,22 +31,23 @@
   .h5Checked(close(handle))
 }
 
-# HDF5 crashes when R ends if it has ever failed to close a file, and closing writes what it has cached. So room for
-# `textBytes` of names and for its buffers is held back until a write fails, and the file is then emptied.
+# A file whose flush has failed cannot be closed, and its handle crashes the next read. So room for `textBytes` of names
+# and for HDF5's caches (2 MB of headers, 1 MB of chunks) is held back until the flush, or until a write fails, when
+# the file is also emptied.
 .withNewH5File <- function(path, textBytes, fill) {
   reserve <- paste0(path, ".reserve")
   on.exit(unlink(reserve))
-  .writeBytes(raw(2^20 + min(as.double(textBytes), 2^25)), reserve)
+  .writeBytes(raw(3 * 2^20 + min(as.double(textBytes), 2^25)), reserve)
   .withH5(rhdf5::H5Fcreate(path), rhdf5::H5Fclose, function(file) {
     on.exit(
       for (name in .h5adParts) {
         try(rhdf5::H5Ldelete(file, name), silent = TRUE)
       }
     )
-    withCallingHandlers(error = function(error) unlink(reserve), {
-      fill(file)
-      .h5Checked(rhdf5::H5Fflush(file))
-    })
+    release <- function(...) unlink(reserve)
+    withCallingHandlers(fill(file), error = release, interrupt = release)
+    release()
+    .h5Checked(rhdf5::H5Fflush(file))
     on.exit()
   })
 }

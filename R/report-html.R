@@ -63,12 +63,30 @@
 
 # The plot as a PNG within the page. `height` is in inches.
 .htmlFigure <- function(plot, description, height = 4.2) {
-  file <- tempfile(fileext = ".png")
-  on.exit(unlink(file))
-  ggplot2::ggsave(file, plot, width = 8, height = height, dpi = 144, bg = "white")
-  digits <- jsonlite::base64_enc(readBin(file, "raw", file.size(file)))
+  digits <- jsonlite::base64_enc(.pngBytes(plot, height))
   source <- paste0("data:image/png;base64,", gsub("\n", "", digits, fixed = TRUE))
   .tag("figure", .openTag("img", c(alt = description, src = source)), .tag("figcaption", description))
+}
+
+# Devices keep quiet about a full disk, so the file must be seen to end in a PNG's closing chunk.
+.pngBytes <- function(plot, height) {
+  file <- tempfile(fileext = ".png")
+  on.exit(unlink(file))
+  # The figure cannot even be begun when the folder is gone, or has no room for another file.
+  if (suppressWarnings(file.create(file))) {
+    ggplot2::ggsave(file, plot, width = 8, height = height, dpi = 144, bg = "white")
+    bytes <- readBin(file, "raw", file.size(file))
+    if (identical(utils::tail(bytes, 8L), c(charToRaw("IEND"), as.raw(c(0xae, 0x42, 0x60, 0x82))))) {
+      return(bytes)
+    }
+  }
+  error <- .condition(
+    "error",
+    "A figure could not be written in the temporary folder ",
+    .quote(tempdir()),
+    ", so no report was made. Make room on that disk, or start R with `TMPDIR` set to a folder that has some."
+  )
+  stop(structure(error, class = c("limpid_disk_error", class(error))))
 }
 
 # `sections` is a list of contents, named by their headings.

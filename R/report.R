@@ -107,6 +107,9 @@ writeReport <- function(
 # One result under its name. One that can no longer be read should not cost the user all the others.
 .reportEntry <- function(name, content) {
   content <- tryCatch(content, limpid_error = function(error) {
+    if (inherits(error, "limpid_disk_error")) {
+      stop(error)
+    }
     .warn("The report cannot show ", if (nzchar(name)) .quote(name) else "a result", ": ", conditionMessage(error))
     .htmlNote(c("This cannot be shown: ", conditionMessage(error)))
   })
