@@ -1,5 +1,6 @@
-# "" if `call` gives finite numbers or limpid's own error, and otherwise what went wrong. NA may mean "does not apply".
-faultOf <- function(call, mayBeDamaged = FALSE) {
+# "" if `call` gives finite numbers, or limpid's own error with a match of the pattern `refusal`; otherwise what went
+# wrong. Without a pattern the call must succeed. NA may mean "does not apply".
+faultOf <- function(call, refusal = NULL, mayBeDamaged = FALSE) {
   tryCatch(
     {
       withCallingHandlers(
@@ -11,7 +12,8 @@ faultOf <- function(call, mayBeDamaged = FALSE) {
     },
     limpid_error = function(error) {
       unfit <- paste0("bug in limpid|panic", if (!mayBeDamaged) "|is damaged")
-      if (grepl(unfit, conditionMessage(error))) conditionMessage(error) else ""
+      said <- conditionMessage(error)
+      if (is.null(refusal) || !grepl(refusal, said) || grepl(unfit, said)) paste("refused:", said) else ""
     },
     error = function(error) paste("error:", conditionMessage(error)),
     warning = function(warning) paste("warning:", conditionMessage(warning))
@@ -24,8 +26,10 @@ faultOf <- function(call, mayBeDamaged = FALSE) {
   } else if (inherits(value, "limpidFit")) {
     length(utils::capture.output(print(value))) > 0L
   } else if (is(value, "SingleCellExperiment")) {
-    parts <- c(as.list(SummarizedExperiment::assays(value)), as.list(SingleCellExperiment::reducedDims(value)))
-    .isSoundValue(c(parts, as.list(SummarizedExperiment::colData(value))))
+    # reducedDims() validates the whole object, which takes longer than the calls under test.
+    embeddings <- SingleCellExperiment::int_colData(value)[["reducedDims"]]
+    assays <- SummarizedExperiment::assays(value, withDimnames = FALSE)
+    .isSoundValue(lapply(list(assays, embeddings, SummarizedExperiment::colData(value)), as.list))
   } else if (is.list(value)) {
     all(vapply(value, .isSoundValue, NA))
   } else {

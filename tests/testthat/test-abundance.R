@@ -238,10 +238,14 @@ test_that("plots show the cells' values, grey unless called", {
 
 test_that("small samples against large ones do not seem depleted", {
   withr::local_seed(1L)
-  points <- matrix(stats::rnorm(2400L * 8L), ncol = 8L)
-  isAnyCalled <- replicate(60L, {
-    sample <- sample(8L, 2400L, replace = TRUE, prob = rep(c(30, 1), each = 4L))
-    any(runAbundance(points, sample, sample > 4L, variance = 1, maxCells = 2L, verbose = FALSE)$fdr < 0.1)
-  })
-  expect_lte(mean(isAnyCalled), 0.1)
+  shareOfRunsWithCalls <- function(dimensions, perSide) {
+    points <- matrix(stats::rnorm(2400L * dimensions), ncol = dimensions)
+    mean(replicate(60L, {
+      sample <- sample(2L * perSide, 2400L, replace = TRUE, prob = rep(c(30, 1), each = perSide))
+      any(runAbundance(points, sample, sample > perSide, variance = 1, maxCells = 2L, verbose = FALSE)$fdr < 0.1)
+    }))
+  }
+  expect_lte(shareOfRunsWithCalls(dimensions = 8L, perSide = 4L), 0.1)
+  # Samples of some eight cells are absent from most walks, and many of them make a slight bias significant.
+  expect_lte(shareOfRunsWithCalls(dimensions = 3L, perSide = 10L), 0.1)
 })

@@ -1,4 +1,4 @@
-# Whatever goes in, what comes out is finite, or is limpid's own error.
+# Whatever goes in, what comes out is finite, or is limpid's own error with a reason that fits.
 
 oddInputs <- function() {
   counts <- as.matrix(SingleCellExperiment::counts(tinyCells()))
@@ -61,14 +61,38 @@ callsOnCounts <- list(
   export = function(x) exportH5AD(x, tempfile())
 )
 
-test_that("odd counts give finite results or a refusal", {
-  inputs <- oddInputs()
-  cases <- someCases(asplit(as.matrix(expand.grid(names(callsOnCounts), names(inputs))), 1L), 0.3)
+# The pattern of the reasons for which `call` may refuse these counts, or NULL if it must take them.
+reasonsToRefuse <- function(call, counts) {
+  isNetwork <- call %in% c("vae", "decipher")
+  isSeen <- rowSums(counts) > 0
+  kinds <- ncol(unique(counts, MARGIN = 2L))
+  applies <- c(
+    `without any count` = any(colSums(counts) == 0),
+    `needs at least 10` = isNetwork & ncol(counts) < 10L,
+    `at least 2 genes with counts` = isNetwork & sum(isSeen) < 2L,
+    `too small to judge on` = call == "compare" & sum(rowSums(counts > 0) >= 10L) < 2L,
+    `is constant` = call == "spectrum" & kinds == 1L,
+    `correlation metric needs` = call == "dewakss" & min(sum(isSeen), ncol(counts)) <= 3L,
+    # The clusters are dealt in turn, so their centres meet if the cells hardly differ.
+    `length of 0` = call == "decipher" & (kinds <= 2L | min(counts) > 0.999 * max(counts))
+  )
+  if (any(applies)) paste(names(which(applies)), collapse = "|")
+}
+
+withGroups <- function(counts) {
+  x <- SingleCellExperiment::SingleCellExperiment(list(counts = counts))
+  x$group <- rep_len(c("a", "b"), ncol(x))
+  x
+}
+
+test_that("odd counts give finite results, or a refusal for a reason that holds", {
+  inputs <- c(oddInputs(), list(usual = as.matrix(SingleCellExperiment::counts(tinyCells()))))
+  casesOf <- function(names) asplit(as.matrix(expand.grid(names(callsOnCounts), names)), 1L)
+  cases <- c(casesOf("usual"), someCases(casesOf(setdiff(names(inputs), "usual")), 0.3))
   withr::local_seed(1L)
   faults <- vapply(cases, FUN.VALUE = "", function(case) {
-    x <- SingleCellExperiment::SingleCellExperiment(list(counts = inputs[[case[[2L]]]]))
-    x$group <- rep_len(c("a", "b"), ncol(x))
-    faultOf(callsOnCounts[[case[[1L]]]](x))
+    counts <- inputs[[case[[2L]]]]
+    faultOf(callsOnCounts[[case[[1L]]]](withGroups(counts)), reasonsToRefuse(case[[1L]], counts))
   })
   expectNoFaults(stats::setNames(faults, vapply(cases, toString, "")))
 })
@@ -94,7 +118,75 @@ oddValues <- alist(
   sum
 )
 
-test_that("every argument, at and past its range, gives a finite result or a refusal", {
+# The odd values that every export with such an argument takes, or only the export that is named.
+legalValues <- list(
+  beta = list(0, 1e-300, 0.5, 1),
+  capture = list(0.5, 1),
+  components = list(1),
+  compression = list(0, 1),
+  decay = list(1e-300, 0.5, 1, c(2, 1)),
+  dimV = list(1),
+  dimZ = list(1),
+  dof = list(0.5, 1, Inf),
+  epochs = list(1),
+  fdr = list(0, 1e-300, 0.5, 1),
+  folds = list(1),
+  gate = list(0, 1e-300, 0.5, 1),
+  genes = list(1, c(2, 1)),
+  layersV = list(1, c(2, 1), double()),
+  layersZ = list(1, c(2, 1), double()),
+  learningRate = list(0.5, 1),
+  n = list(1),
+  nCells = list(1),
+  nDisrupted = list(0, 1),
+  nGenes = list(1),
+  nSamples = list(1),
+  patience = list(1),
+  pcs = list(1),
+  prop = list(0.5),
+  r = list(0, 1e-300, 0.5, 1, 2^31, c(2, 1)),
+  seed = list(-1, 0, 1),
+  threads = list(1),
+  title = list("%s{"),
+  validation = list(0, 1e-300, 0.5),
+  variance = list(0.5, 1, 2^31, c(2, 1)),
+  verbose = list(TRUE),
+  `denoise name` = list("%s{"),
+  `exportH5AD path` = list("%s{"),
+  `fitDewakss steps` = list(1, c(2, 1)),
+  `fitLocal subsetRow` = list(1, c(2, 1)),
+  `fitPosterior subsetRow` = list(1, c(2, 1)),
+  `runAbundance k` = list(1),
+  `runAbundance name` = list("%s{"),
+  `runDecipher name` = list("%s{"),
+  `runTrajectory name` = list("%s{"),
+  `runVae name` = list("%s{"),
+  `writeReport path` = list("%s{")
+)
+
+# Refusals that have a reason to speak of something other than the argument.
+otherReasons <- c(
+  `drawCounts fit` = "holds no fit",
+  `exportH5AD draws` = "must be a matrix",
+  `fitDecipher subsetRow` = "at least 2 genes",
+  `fitDewakss subsetRow` = "`pcs` goes up to",
+  `fitVae subsetRow` = "at least 2 genes",
+  `rotateDecipher v1Order` = "`v1` must be finite"
+)
+
+# The pattern that a refusal of `value` must match, or NULL if the value is legal. `given` are the usual arguments.
+refusalOf <- function(export, argument, value, given) {
+  default <- formals(export)[argument]
+  qualified <- paste(export, argument)
+  # `tailIntegral` is a flag of a model that the usual calls do not choose.
+  isFlag <- is.logical(default[[1L]]) && argument != "tailIntegral"
+  legal <- c(legalValues[[argument]], legalValues[[qualified]], if (isFlag) TRUE, if (!argument %in% given) default)
+  if (!any(vapply(legal, identical, NA, value))) {
+    paste(c(paste0("`", argument, "\\b"), otherReasons[names(otherReasons) == qualified]), collapse = "|")
+  }
+}
+
+test_that("every argument, at and past its range, gives a finite result or a refusal that names it", {
   x <- tinyCells()
   held <- tinyResults(x)
   fits <- tinyFits(x)
@@ -134,12 +226,13 @@ test_that("every argument, at and past its range, gives a finite result or a ref
     splitMolecules = list(x = x),
     summarizeAbundance = list(x = held, by = "cellType"),
     varianceSpectrum = list(x = held, from = "denoised"),
-    writeReport = list(x = x, path = "report.html", overwrite = TRUE)
+    writeReport = list(x = denoise(x, "posterior", verbose = FALSE), path = "report.html", overwrite = TRUE)
   )
   expect_setequal(
     names(usual),
     Filter(function(name) !methods::isGeneric(name), grep("^[a-z]", getNamespaceExports("limpid"), value = TRUE))
   )
+  expectNoFaults(mapply(function(export, arguments) faultOf(do.call(export, arguments)), names(usual), usual))
   cases <- do.call(
     c,
     lapply(names(usual), function(export) {
@@ -150,8 +243,12 @@ test_that("every argument, at and past its range, gives a finite result or a ref
   cases <- someCases(cases, 0.08)
   faults <- vapply(cases, FUN.VALUE = "", function(case) {
     arguments <- usual[[case[[1L]]]]
-    arguments[case[[2L]]] <- list(eval(oddValues[[as.integer(case[[3L]])]]))
-    faultOf(do.call(case[[1L]], arguments))
+    value <- eval(oddValues[[as.integer(case[[3L]])]])
+    refusal <- refusalOf(case[[1L]], case[[2L]], value, names(arguments))
+    arguments[case[[2L]]] <- list(value)
+    # A file that one case writes under an odd name would be a later case's input.
+    on.exit(unlink(dir()))
+    faultOf(do.call(case[[1L]], arguments), refusal)
   })
   label <- function(case) paste(case[[1L]], case[[2L]], deparse(oddValues[[as.integer(case[[3L]])]]))
   expectNoFaults(stats::setNames(faults, vapply(cases, label, "")))
@@ -191,6 +288,8 @@ edits <- list(
   }
 )
 
+refusalOfFit <- "is damaged|newer limpid"
+
 test_that("a fit that was edited or cut short gives a finite result or a refusal", {
   x <- tinyCells()
   fits <- tinyFits(x)
@@ -203,12 +302,17 @@ test_that("a fit that was edited or cut short gives a finite result or a refusal
       )
     })
   )
+  faultOfFit <- function(fit, ...) {
+    paste0(faultOf(list(fit, denoise(x, fit, seed = 1L)), ...), faultOf(coef(fit)[0L], ...))
+  }
+  expectNoFaults(vapply(fits, faultOfFit, ""))
   cases <- someCases(cases, 0.03)
   faults <- vapply(cases, FUN.VALUE = "", function(case) {
     fit <- unclass(fits[[case[[1L]]]])
     fit[[case[[2L]]]] <- edits[[case[[3L]]]](fit[[case[[2L]]]])
     class(fit) <- class(fits[[case[[1L]]]])
-    paste0(faultOf(list(fit, denoise(x, fit, seed = 1L)), mayBeDamaged = TRUE), faultOf(coef(fit)[0L], TRUE))
+    # An edit that changes nothing gives a fit that has passed above.
+    if (identical(fit, fits[[case[[1L]]]])) "" else faultOfFit(fit, refusalOfFit, mayBeDamaged = TRUE)
   })
   label <- function(case) {
     names <- vapply(seq_along(case[[2L]]), FUN.VALUE = "", function(depth) {
@@ -229,7 +333,8 @@ test_that("a graph whose indices were reordered within their range gives a finit
   fit <- fitDewakss(x, pcs = 3, k = 5, seed = 1L, verbose = FALSE)
   faults <- vapply(c(i = "i", p = "p"), FUN.VALUE = "", function(slot) {
     attr(fit$graph, slot)[2:40] <- attr(fit$graph, slot)[40:2]
-    faultOf(denoise(x, fit), mayBeDamaged = TRUE)
+    # A graph is read as any sparse matrix is, and has the same refusal.
+    faultOf(denoise(x, fit), paste0(refusalOfFit, "|is malformed"), mayBeDamaged = TRUE)
   })
   expectNoFaults(faults)
 })

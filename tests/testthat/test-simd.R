@@ -23,14 +23,37 @@ everyKernel <- function() {
   )
 }
 
+# Lanes sum in another order. Each bound is about 100 to 1,000 times the difference that this makes with AVX-512.
+tolerances <- c(
+  # Double precision throughout.
+  posterior = 1e-11,
+  gated = 1e-11,
+  scores = 1e-11,
+  # Double precision, with the rounding carried through the many rounds of a mixture's fit.
+  tails = 1e-8,
+  # Double precision, but the curvature is inverted, which magnifies the rounding.
+  laplace = 1e-6,
+  # Whole numbers, from the same random stream.
+  draws = 0,
+  # Single precision, whose unit is 1e-7, in PCs, neighbours' weights and kernels.
+  local = 1e-5,
+  dewakss = 1e-5,
+  manhattan = 1e-5,
+  densities = 1e-5,
+  abundance = 1e-5,
+  # Single precision, carried through training.
+  decipher = 1e-4,
+  vae = 1e-4,
+  patterns = 1e-4
+)
+
 test_that("every instruction set of this machine agrees with the scalar code", {
   with <- function(simd) callr::r(everyKernel, env = c(callr::rcmd_safe_env(), LIMPID_SIMD = simd))
   flags <- if (file.exists("/proc/cpuinfo")) paste(readLines("/proc/cpuinfo"), collapse = " ") else ""
   scalar <- with("scalar")
   for (found in c(list(everyKernel()), if (grepl("avx512f", flags)) list(with("avx2")))) {
-    # Single precision is summed in another order, and passes through iterative fits.
     for (part in names(scalar)) {
-      expect_equal(found[[part]], scalar[[part]], tolerance = 1e-3, label = part)
+      expect_equal(found[[part]], scalar[[part]], tolerance = tolerances[[part]], label = part)
     }
     expect_true(!grepl("avx2", flags) || !identical(found, scalar))
   }
