@@ -27,14 +27,14 @@ callsPastLimits <- function() {
   )
   frame <- environment()
   vapply(calls, FUN.VALUE = "", function(call) {
-    setTimeLimit(elapsed = 30, transient = TRUE)
+    setTimeLimit(cpu = 30, transient = TRUE)
     tryCatch(class(eval(call, frame))[1L], error = conditionMessage)
   })
 }
 
 test_that("past a limit of size the refusal comes first, under a cap on memory and time", {
   skip_if_not(nzchar(Sys.which("prlimit")), "needs prlimit")
-  session <- callr::r_session$new()
+  session <- callr::r_session$new(wait_timeout = 300000L)
   withr::defer(session$close())
   system2("prlimit", c("--pid", session$get_pid(), "--data=2000000000"))
   messages <- session$run(callsPastLimits)

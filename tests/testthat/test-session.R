@@ -47,26 +47,45 @@ test_that("notes are silent when knitting or when told", {
 # Minutes of work, of which the tests wait for the first second or two.
 longWork <- function(verbose) limpid::mockCells(1e6, 1e5, depth = 100, threads = 1L, verbose = verbose)
 
+# Reads a session's output until `text` is in it. The deadline only ends a wait that would last for ever.
+awaitOutput <- function(session, text) {
+  said <- ""
+  deadline <- Sys.time() + 300
+  while (!grepl(text, said, fixed = TRUE) && session$is_alive() && Sys.time() < deadline) {
+    session$poll_io(1000L)
+    said <- paste0(said, session$read_output(), session$read_error())
+  }
+  said
+}
+
 test_that("an interrupt ends the work within a second, and R goes on", {
   skip_on_os("windows")
-  session <- callr::r_session$new()
-  withr::defer(session$close())
-  session$run(function() limpid::mockCells(10L, 10L))
-  session$call(args = list(longWork), function(work) tryCatch(work(TRUE), interrupt = function(condition) Sys.time()))
-  Sys.sleep(2.5)
-  sent <- Sys.time()
+  session <- callr::r_bg(args = list(longWork), function(work) {
+    stopped <- tryCatch(work(TRUE), interrupt = function(condition) proc.time())
+    list(seconds = sum(stopped[c("user.self", "sys.self")]), after = dim(limpid::mockCells(10L, 20L)))
+  })
+  withr::defer(session$kill())
+  # The bar shows that Rust is at work.
+  expect_match(awaitOutput(session, "Simulating counts"), "Simulating counts")
+  # In CPU time, which a busy machine does not stretch.
+  session$suspend()
+  sent <- sum(session$get_cpu_times()[c("user", "system")])
   session$interrupt()
-  expect_identical(session$poll_process(10000L), "ready")
-  reply <- session$read()
-  expect_lt(difftime(reply$result, sent, units = "secs"), 1)
-  expect_match(paste(reply$stdout, reply$stderr), "Simulating counts")
-  expect_identical(session$run(function() dim(limpid::mockCells(10L, 20L))), c(20L, 10L))
+  session$resume()
+  session$wait(300000L)
+  expect_lt(session$get_result()$seconds - sent, 1)
+  expect_identical(session$get_result()$after, c(20L, 10L))
 })
 
 test_that("a time limit ends the work with R's own error", {
-  withr::defer(setTimeLimit())
-  setTimeLimit(elapsed = 1.5, transient = TRUE)
-  expect_error(longWork(FALSE), "time limit")
+  # In another process, since a limit that struck outside the call would end all the tests.
+  stopped <- callr::r(args = list(longWork), timeout = 300, function(work) {
+    limpid::mockCells(10L, 10L)
+    setTimeLimit(cpu = 1.5, transient = TRUE)
+    tryCatch(work(FALSE), error = identity)
+  })
+  expect_s3_class(stopped, "simpleError")
+  expect_match(conditionMessage(stopped), "time limit")
 })
 
 test_that("every routine takes an argument, so that extendr's first value is one that R protects", {
