@@ -1,3 +1,15 @@
+# Makes each value once in a session. Callers get copies, so that a write in place could not change what they compare.
+remembered <- function(make) {
+  made <- list()
+  function(...) {
+    key <- paste(deparse(list(...)), collapse = "")
+    if (is.null(made[[key]])) {
+      made[[key]] <<- serialize(make(...), NULL, xdr = FALSE)
+    }
+    unserialize(made[[key]])
+  }
+}
+
 # A path under LIMPID_SHARED. Without that folder a test skips, or fails in CI.
 sharedPath <- function(...) {
   root <- Sys.getenv("LIMPID_SHARED")
@@ -8,16 +20,16 @@ sharedPath <- function(...) {
   file.path(root, ...)
 }
 
-readShared <- function(set) {
+readShared <- remembered(function(set) {
   counts <- methods::as(Matrix::readMM(sharedPath("data", set, "matrix.mtx.gz")), "CsparseMatrix")
   genes <- utils::read.delim(sharedPath("data", set, "features.tsv.gz"), header = FALSE)[[2L]]
   dimnames(counts) <- list(genes, readLines(sharedPath("data", set, "barcodes.tsv.gz")))
   counts
-}
+})
 
-smallCells <- function(seed = 1L) mockCells(nCells = 90L, nGenes = 120L, depth = 400, seed = seed)
+smallCells <- remembered(function(seed = 1L) mockCells(nCells = 90L, nGenes = 120L, depth = 400, seed = seed))
 
-smallCounts <- function(seed = 1L) SingleCellExperiment::counts(smallCells(seed))
+smallCounts <- remembered(function(seed = 1L) SingleCellExperiment::counts(smallCells(seed)))
 
 assayOf <- function(x, name = "denoised") SummarizedExperiment::assay(x, name)
 

@@ -17,9 +17,10 @@ recordCalls <- function(work) {
   calls
 }
 
-# In an R that has loaded nothing but Matrix, where a collection is quick.
+# In an R that has loaded no package, where a collection is quick.
 replay <- function(calls, library, tortures) {
-  loadNamespace("Matrix")
+  # Compiling these functions under torture would take longer than the calls.
+  compiler::enableJIT(0L)
   dyn.load(library)
   run <- function(name, arguments) {
     arguments$poll <- function(done) TRUE
@@ -31,7 +32,10 @@ replay <- function(calls, library, tortures) {
     run(...)
   }
   store <- list(threads = 1L, exactCells = 1000, counts = calls[["native_survey "]]$counts)
-  store$handle <- tortured("native_new_store", c(store, path = tempfile(), nGenes = nrow(store$counts)))$value
+  store$handle <- tortured(
+    "native_new_store",
+    c(store, path = tempfile(), nGenes = attr(store$counts, "Dim")[1L])
+  )$value
   isStored <- is.null(tortured("native_append", store)$failure)
   c(
     store = isStored,
@@ -71,6 +75,7 @@ test_that("every routine gives the same while R collects garbage at each allocat
     replay,
     list(calls, getLoadedDLLs()[["limpid"]][["path"]], tortures = is.null(debugger)),
     cmdargs = c(debugger, "--slave", "--no-save", "--no-restore"),
+    env = c(callr::rcmd_safe_env(), R_DEFAULT_PACKAGES = "NULL"),
     show = !is.null(debugger)
   )
   expect_identical(names(which(!sound)), character())
