@@ -88,7 +88,7 @@ runTrajectory <- function(
 
   isOn <- labels %in% path
   spaces <- lapply(spaces, function(values) values[isOn, , drop = FALSE])
-  ownTimes <- .callNative(native_decipher_time, session, "Timing", c(line, spaces["v"]))
+  ownTimes <- .callNative(native_decipher_time, session, "Timing", c(line[c("points", "times")], spaces["v"]))
   times <- replace(rep(NA_real_, input$dim[2L]), which(isUsed)[isOn], ownTimes)
   if (!all(isUsed)) {
     line$shifts <- .departures(space$fit, spaces, ownTimes, line$times, session)

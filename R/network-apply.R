@@ -68,7 +68,9 @@
   recipe <- list(network = fit$network, rows = .networkRows(fit, input))
   recipe$batch <- .batchCodes(.matchBatches(fit, input, batch))
   recipe$z <- .encode(fit, input, recipe$rows, session)$z
-  recipe$logScales <- .callNative(native_log_scales, session, "Denoising", c(recipe, counts = input$counts))
+  arguments <- c(recipe[c("network", "rows", "z")], counts = input$counts)
+  arguments$batch <- if (!is.null(recipe$batch)) recipe$batch + 1L
+  recipe$logScales <- .callNative(native_log_scales, session, "Denoising", arguments)
   if (!all(is.finite(recipe$logScales))) {
     .stop("The network overflows on these cells. Fit again with a lower `learningRate`.")
   }

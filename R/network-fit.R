@@ -140,7 +140,7 @@
         counts = input$counts,
         rows = rows,
         geneTotals = input$geneTotals[rows],
-        batch = .batchCodes(settings[["batch"]]),
+        batch = if (!is.null(settings[["batch"]])) as.integer(settings[["batch"]]),
         heldCells = if (is.logical(validation)) which(validation),
         nHeld = if (!is.logical(validation)) ceiling(round(validation * input$dim[2L], 6L)),
         seed = session$seed()

@@ -145,7 +145,7 @@ fitPosterior <- function(
   }
   anchors <- if (is.null(known)) .anchors(settings, depth)
   nComponents <- .nComponents(settings)
-  labels <- if (is.factor(settings$components)) as.integer(settings$components) - 1L
+  labels <- if (is.factor(settings$components)) as.integer(settings$components)
 
   fits <- .nativeByBlock(
     native_fit_posterior,

@@ -98,7 +98,7 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
     responsibilities <- if (is.null(fit$responsibilities)) matrix(1, 1L, input$dim[2L]) else fit$responsibilities
     c(
       .layoutOf(fit, cells, block),
-      fit$settings[c("rank", "steps", "chains", "warmup", "samples", "acceptance")],
+      fit$settings[switch(inference, svi = c("rank", "steps"), mcmc = c("chains", "warmup", "samples", "acceptance"))],
       list(
         inference = inference,
         priors = fit$priors[.groupsOf(fit, block)],

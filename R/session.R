@@ -131,7 +131,8 @@
       "its slots are inconsistent, or its row indices unsorted or out of range",
       if (!is.null(detail)) c(", first in cell ", .number(detail))
     )),
-    invalid = .stopDamaged(detail),
+    damaged = .stopDamaged(detail),
+    numerical = .stop("The computation failed: ", detail, ". Check `x` for extreme values, or try other settings."),
     memory = .stop(
       "There is no memory for a result of ",
       .bytes(detail),

@@ -31,11 +31,8 @@ replay <- function(calls, library, tortures) {
     on.exit(gctorture(FALSE))
     run(...)
   }
-  store <- list(threads = 1L, exactCells = 1000, counts = calls[["native_survey "]]$counts)
-  store$handle <- tortured(
-    "native_new_store",
-    c(store, path = tempfile(), nGenes = attr(store$counts, "Dim")[1L])
-  )$value
+  store <- list(counts = calls[["native_survey "]]$counts)
+  store$handle <- tortured("native_new_store", list(path = tempfile(), nGenes = attr(store$counts, "Dim")[1L]))$value
   isStored <- is.null(tortured("native_append", store)$failure)
   c(
     store = isStored,

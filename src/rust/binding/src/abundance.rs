@@ -7,61 +7,93 @@ use limpid_core::abundance::{
     group_log_ratios, log_densities, shared_variance,
 };
 use limpid_core::neighbors::Search;
-use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use ndarray::{ArrayViewMut2, ShapeBuilder};
 
 use crate::allocate::Buffer;
-use crate::read::Fields;
+use crate::borrow::Value;
+use crate::fields::{Positions, Table, fields, required};
 use crate::reply::reply;
-use crate::session::run;
+use crate::session::Session;
 
-/// An R matrix as R sees it.
-fn matrix<'a>(call: &'a Fields, name: &'static str) -> Result<ArrayView2<'a, f64>> {
-    call.table(name).map(ArrayView2::reversed_axes)
+fields! {
+    struct VarianceCall<'a> {
+        points: Table<'a>,
+    }
+
+    struct Embedded<'a> {
+        points: Table<'a>,
+        sample: Positions,
+    }
+
+    struct DensityCall<'a> {
+        #[flat] cells: Embedded<'a>,
+        variance: Table<'a>,
+        dof: f64,
+        max_cells: Option<usize>,
+        seed: Option<u64>,
+        // The densities are wanted at these cells, or else at these coordinates.
+        at: Option<Positions>,
+        leave_out: bool,
+        coordinates: Option<Table<'a>>,
+        dimnames: Option<Value<'a>>,
+    }
+
+    struct RatiosCall<'a> {
+        densities: Table<'a>,
+        shifts: &'a [f64],
+        numerator: Positions,
+        reference: Positions,
+    }
+
+    struct EstimatesCall<'a> {
+        #[flat] cells: Embedded<'a>,
+        at: Positions,
+        design: Table<'a>,
+        totals: &'a [f64],
+        k: Option<usize>,
+    }
+}
+
+impl Embedded<'_> {
+    fn cells(&self) -> Result<Cells<'_>> {
+        Cells::new(self.points.t(), &self.sample)
+    }
 }
 
 /// An embedding has few dimensions, so exact routes stay quick for longer than elsewhere.
-fn exact_cells(call: &Fields) -> Result<usize> {
-    Ok(call.size("exactCells")?.saturating_mul(2))
+fn exact_cells(session: &Session) -> usize {
+    session.exact_cells().saturating_mul(2)
 }
 
 #[extendr]
 fn native_shared_variance(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let points = matrix(&call, "points")?;
-        Ok(run(&call, |progress| shared_variance(points, progress))?.into())
+    reply(&call, |VarianceCall { points }, session| {
+        Ok(session.run(|progress| shared_variance(points.t(), progress))?.into())
     })
 }
 
 #[extendr]
 fn native_sample_density(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (samples, at_cells) = (call.indices("sample")?, call.optional("at", Fields::indices)?);
-        let cells = Cells::new(matrix(&call, "points")?, &samples)?;
-        let (variances, dof) = (matrix(&call, "variance")?, call.number("dof")?);
-        let subsample = match call.optional("maxCells", Fields::size)? {
-            Some(most) => Some(Subsample { most, seed: call.seed("seed")? }),
+    reply(&call, |call: DensityCall, session| {
+        let (cells, exact_cells) = (call.cells.cells()?, exact_cells(session));
+        let subsample = match call.max_cells {
+            Some(most) => Some(Subsample { most, seed: required(call.seed, "seed")? }),
             None => None,
         };
-        let queries = match &at_cells {
-            Some(cells) => Queries::Cells { cells, leave_out: call.flag("leaveOut")? },
-            None => Queries::Points(matrix(&call, "coordinates")?),
+        let queries = match &call.at {
+            Some(cells) => Queries::Cells { cells, leave_out: call.leave_out },
+            None => Queries::Points(required(call.coordinates, "coordinates")?.reversed_axes()),
         };
-        let (shape, exact_cells) = ((queries.count(), cells.n_samples()), exact_cells(&call)?);
+        let shape = (queries.count(), cells.n_samples());
         let mut result = Buffer::reals(shape.0 * shape.1)?;
         let densities = ArrayViewMut2::from_shape(shape.f(), result.as_reals()).expect("its size");
-        run(&call, |progress| {
-            log_densities(
-                &Mixtures::new(cells, &variances, dof, subsample)?,
-                queries,
-                exact_cells,
-                densities,
-                progress,
-            )
+        session.run(|progress| {
+            let variances = call.variance.t();
+            let mixtures = Mixtures::new(cells, &variances, call.dof, subsample)?;
+            log_densities(&mixtures, queries, exact_cells, densities, progress)
         })?;
         result.as_reals().iter_mut().for_each(mark_missing);
-        result.into_matrix(shape.0, shape.1, call.find("dimnames"))
+        result.into_matrix(shape.0, shape.1, call.dimnames)
     })
 }
 
@@ -74,12 +106,9 @@ fn mark_missing(value: &mut f64) {
 
 #[extendr]
 fn native_log_ratios(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (densities, shifts) = (matrix(&call, "densities")?, call.reals("shifts")?);
-        let (numerator, reference) = (call.indices("numerator")?, call.indices("reference")?);
+    reply(&call, |RatiosCall { densities, shifts, numerator, reference }, session| {
         let mut ratios =
-            run(&call, |_| group_log_ratios(densities, shifts, [&numerator, &reference]))?;
+            session.run(|_| group_log_ratios(densities.t(), shifts, [&numerator, &reference]))?;
         ratios.iter_mut().for_each(mark_missing);
         Ok(ratios.into())
     })
@@ -87,16 +116,13 @@ fn native_log_ratios(call: Robj) -> List {
 
 #[extendr]
 fn native_abundance_estimates(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (samples, tested) = (call.indices("sample")?, call.indices("at")?);
-        let cells = Cells::new(matrix(&call, "points")?, &samples)?;
-        let (design, totals) = (matrix(&call, "design")?, call.reals("totals")?);
-        let reach = call.optional("k", Fields::size)?.map_or(Reach::Walk, Reach::Nearest);
-        let search = Search::Auto { exact_cells: exact_cells(&call)? };
-        let (found, estimates) = run(&call, |progress| {
-            let found = Neighborhoods::find(cells, &tested, reach, search, progress.part(0.95))?;
-            let estimates = estimate(&found, totals, &Design::new(design)?, progress.part(0.05))?;
+    reply(&call, |EstimatesCall { cells, at, design, totals, k }, session| {
+        let (cells, reach) = (cells.cells()?, k.map_or(Reach::Walk, Reach::Nearest));
+        let search = Search::Auto { exact_cells: exact_cells(session) };
+        let (found, estimates) = session.run(|progress| {
+            let found = Neighborhoods::find(cells, &at, reach, search, progress.part(0.95))?;
+            let estimates =
+                estimate(&found, totals, &Design::new(design.t())?, progress.part(0.05))?;
             Ok((found, estimates))
         })?;
         let column = |field: fn(&Estimate) -> f64| estimates.iter().map(field).collect::<Vec<_>>();

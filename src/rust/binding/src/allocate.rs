@@ -8,11 +8,8 @@ use limpid_core::Error;
 use limpid_core::graph::Graph;
 use ndarray::Array2;
 
-use crate::reply::{Failure, Outcome};
-
-const INTSXP: c_uint = 13;
-const REALSXP: c_uint = 14;
-const RAWSXP: c_uint = 24;
+use crate::borrow::{Value, kind};
+use crate::failure::{Failure, Outcome};
 
 #[expect(improper_ctypes, reason = "a SEXP is an opaque pointer")]
 unsafe extern "C" {
@@ -31,19 +28,19 @@ pub struct Buffer(Robj);
 
 impl Buffer {
     pub fn reals(len: usize) -> Outcome<Self> {
-        let mut buffer = Self::new(REALSXP, len, size_of::<f64>())?;
+        let mut buffer = Self::new(kind::REAL, len, size_of::<f64>())?;
         prefer_huge_pages(buffer.as_reals());
         Ok(buffer)
     }
 
     pub fn integers(len: usize) -> Outcome<Self> {
-        let mut buffer = Self::new(INTSXP, len, size_of::<i32>())?;
+        let mut buffer = Self::new(kind::INTEGER, len, size_of::<i32>())?;
         prefer_huge_pages(buffer.as_codes());
         Ok(buffer)
     }
 
     pub fn bytes(len: usize) -> Outcome<Self> {
-        let mut buffer = Self::new(RAWSXP, len, 1)?;
+        let mut buffer = Self::new(kind::RAW, len, 1)?;
         prefer_huge_pages(buffer.as_bytes());
         Ok(buffer)
     }
@@ -97,10 +94,11 @@ impl Buffer {
         mut self,
         rows: usize,
         columns: usize,
-        dimnames: Option<&Robj>,
+        dimnames: Option<Value<'_>>,
     ) -> Outcome<Robj> {
+        let dimnames = dimnames.map(Value::robj);
         // An error within R's own check would abort the process.
-        let margins = dimnames.and_then(Robj::as_list).unwrap_or_default();
+        let margins = dimnames.as_ref().and_then(Robj::as_list).unwrap_or_default();
         let fits = |(names, len): (Robj, usize)| names.is_empty() || names.len() == len;
         Error::unless(margins.values().zip([rows, columns]).all(fits), "dimnames")?;
         let invalid = |_| Error::Invalid("dimnames");

@@ -1,12 +1,42 @@
 //! Passes over the counts that belong to no one method.
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{Rewrite, Tally, gene_totals, rewrite, survey};
+use limpid_core::counts::{Csc, Rewrite, Tally, gene_totals, rewrite, survey};
 
 use crate::allocate::Buffer;
-use crate::read::Fields;
+use crate::failure::{Failure, Outcome};
+use crate::fields::{Fields, Named, fields};
 use crate::reply::reply;
-use crate::session::run;
+use crate::source::Source;
+
+fields! {
+    struct SurveyCall<'a> {
+        counts: Source<'a>,
+    }
+
+    struct RewriteCall<'a> {
+        counts: Csc<'a>,
+        // How many entries `counts` has, and how many cells of the whole matrix come before it.
+        stored: usize,
+        cells_before: usize,
+        #[flat] rule: Rewrite<'a>,
+    }
+}
+
+impl<'a> Fields<'a> for Rewrite<'a> {
+    fn take(list: &mut Named<'a>) -> Outcome<Self> {
+        Ok(match list.field("rule")? {
+            "round" => Self::Round { seed: list.field("seed")? },
+            "thin" => Self::Thin {
+                share: list.field("share")?,
+                seed: list.field("seed")?,
+                molecules: list.field("molecules")?,
+            },
+            "freemanTukey" => Self::FreemanTukey { factors: list.field("factors")? },
+            _ => return Err(Failure::unfit("rule")),
+        })
+    }
+}
 
 fn tally(Tally { count, first }: Tally) -> List {
     let (gene, cell) = first.map_or((0, 0), |(gene, cell)| (gene as i32 + 1, cell as i32 + 1));
@@ -15,10 +45,8 @@ fn tally(Tally { count, first }: Tally) -> List {
 
 #[extendr]
 fn native_survey(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let counts = call.counts("counts")?;
-        let (found, gene_totals) = run(&call, |progress| {
+    reply(&call, |SurveyCall { counts }, session| {
+        let (found, gene_totals) = session.run(|progress| {
             Ok((survey(&counts, progress.part(0.6))?, gene_totals(&counts, progress.part(0.4))?))
         })?;
         Ok(list!(
@@ -39,21 +67,10 @@ fn native_survey(call: Robj) -> List {
 
 #[extendr]
 fn native_rewrite(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let rule = match call.text("rule")? {
-            "round" => Rewrite::Round { seed: call.seed("seed")? },
-            "thin" => Rewrite::Thin {
-                share: call.number("share")?,
-                seed: call.seed("seed")?,
-                molecules: call.size("molecules")?,
-            },
-            _ => Rewrite::FreemanTukey { factors: call.reals("factors")? },
-        };
-        let (counts, mut rewritten) =
-            (call.sparse("counts")?, Buffer::reals(call.size("stored")?)?);
-        let (values, first_cell) = (rewritten.as_reals(), call.size("cellsBefore")?);
-        run(&call, |progress| rewrite(&counts, first_cell, rule, values, progress))?;
+    reply(&call, |RewriteCall { counts, stored, cells_before, rule }, session| {
+        let mut rewritten = Buffer::reals(stored)?;
+        let values = rewritten.as_reals();
+        session.run(|progress| rewrite(&counts, cells_before, rule, values, progress))?;
         Ok(rewritten.into_vector())
     })
 }

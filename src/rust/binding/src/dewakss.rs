@@ -4,73 +4,106 @@ use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
 use limpid_core::dewakss::{Options, Score, Setting, Start, fit};
 use limpid_core::graph::{Kernel, Mode, Normalization, Smoother, from_affinities};
-use limpid_core::{Error, Result};
+use limpid_core::neighbors::Metric;
 
 use crate::allocate::{columns_of, slots_of};
-use crate::embedding::{read_neighbors, read_search};
-use crate::read::Fields;
+use crate::embedding::{NeighborLists, Route};
+use crate::fields::{Table, Unused, fields, words};
 use crate::reply::reply;
-use crate::session::run_on_block;
+use crate::source::{BlockOfCells, Source};
 
-fn read_normalization(fields: &Fields) -> Result<Normalization<'_>> {
-    Ok(Normalization {
-        factors: fields.reals("factors")?,
-        freeman_tukey: fields.flag("freemanTukey")?,
-    })
+#[derive(PartialEq, Eq)]
+enum Bandwidth {
+    Neighbor,
+    Global,
 }
 
-fn read_setting(setting: &Fields) -> Result<Setting> {
-    let mode = match setting.text("mode")? {
-        "distances" => Mode::Distances { global: setting.text("bandwidth")? == "global" },
-        "connectivities" => Mode::Connectivities,
-        "unweighted" => Mode::Unweighted,
-        _ => return Err(Error::Invalid("mode")),
-    };
-    let (others, decay, symmetrize) =
-        (setting.size("others")?, setting.number("decay")?, setting.flag("symmetrize")?);
-    Ok(Setting { pcs: setting.size("pcs")?, kernel: Kernel { others, mode, decay, symmetrize } })
+words!(Bandwidth {
+    "neighbor" => Self::Neighbor,
+    "global" => Self::Global,
+});
+
+words!(Mode {
+    "distances" => Self::Distances { global: false },
+    "connectivities" => Self::Connectivities,
+    "unweighted" => Self::Unweighted,
+});
+
+fields! {
+    struct GridPoint {
+        pcs: usize,
+        others: usize,
+        mode: Mode,
+        bandwidth: Bandwidth,
+        decay: f64,
+        symmetrize: bool,
+    }
+
+    struct FitCall<'a> {
+        #[flat] block: BlockOfCells<'a>,
+        factors: &'a [f64],
+        freeman_tukey: bool,
+        grid: Vec<GridPoint>,
+        steps: Option<Vec<usize>>,
+        // The search starts from the first of these that is given, or from all genes.
+        affinities: Option<Source<'a>>,
+        neighbors: Option<NeighborLists<'a>>,
+        embedding: Option<Table<'a>>,
+        embedded: Option<Vec<bool>>,
+        metric: Metric,
+        search: Route,
+        exhaustive: bool,
+        seed: u64,
+    }
+
+    pub struct Recipe<'a> {
+        graph: Source<'a>,
+        powers: Option<Table<'a>>,
+        factors: &'a [f64],
+        freeman_tukey: bool,
+        rescale: &'a [f64],
+        _by_genes: Unused<'a>,
+    }
+}
+
+impl GridPoint {
+    fn setting(&self) -> Setting {
+        let Self { pcs, others, mut mode, decay, symmetrize, .. } = *self;
+        if let Mode::Distances { global } = &mut mode {
+            *global = self.bandwidth == Bandwidth::Global;
+        }
+        Setting { pcs, kernel: Kernel { others, mode, decay, symmetrize } }
+    }
 }
 
 #[extendr]
 fn native_fit_dewakss(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let settings: Vec<Setting> = call
-            .nested("grid")?
-            .each()
-            .map(|setting| read_setting(&setting))
-            .collect::<Result<_>>()?;
-        let steps: Option<Vec<usize>> = call
-            .optional("steps", Fields::codes)?
-            .map(|steps| steps.iter().map(|&steps| steps as usize).collect());
-        let graph = call
-            .optional("affinities", Fields::counts)?
-            .map(|affinities| from_affinities(&affinities))
-            .transpose()?;
-        let neighbors = call
-            .optional("neighbors", Fields::nested)?
-            .map(|lists| read_neighbors(&lists))
-            .transpose()?;
-        let embedded = call.optional("embedded", Fields::marks)?;
-        let start = match (&graph, &neighbors, call.optional("embedding", Fields::table)?) {
+    reply(&call, |call: FitCall, session| {
+        let settings: Vec<Setting> = call.grid.iter().map(GridPoint::setting).collect();
+        let graph = call.affinities.map(|affinities| from_affinities(&affinities)).transpose()?;
+        let neighbors = call.neighbors.map(|lists| lists.neighbors()).transpose()?;
+        let start = match (&graph, &neighbors, call.embedding) {
             (Some(graph), ..) => Start::Graph(graph),
             (_, Some(neighbors), _) => Start::Neighbors(neighbors),
             (.., Some(embedding)) => Start::Embedding(embedding.reversed_axes()),
-            _ => Start::Values(embedded.as_deref()),
+            _ => Start::Values(call.embedded.as_deref()),
         };
-        let (metric, search) = read_search(&call)?;
         let options = Options {
-            normalization: read_normalization(&call)?,
+            normalization: Normalization {
+                factors: call.factors,
+                freeman_tukey: call.freeman_tukey,
+            },
             start,
-            metric,
-            search,
+            metric: call.metric,
+            search: call.search.search(session),
             settings: &settings,
-            steps: steps.as_deref(),
-            exhaustive: call.flag("exhaustive")?,
-            seed: call.seed("seed")?,
-            exact_cells: call.size("exactCells")?,
+            steps: call.steps.as_deref(),
+            exhaustive: call.exhaustive,
+            seed: call.seed,
+            exact_cells: session.exact_cells(),
         };
-        let fit = run_on_block(&call, |counts, progress| fit(counts, &options, progress))?;
+        let counts = call.block.counts()?;
+        let fit = session.run(|progress| fit(&counts, &options, progress))?;
 
         let whole = |get: fn(&Score) -> usize| {
             fit.scores.iter().map(|score| get(score) as i32).collect::<Vec<_>>()
@@ -95,13 +128,13 @@ fn native_fit_dewakss(call: Robj) -> List {
     })
 }
 
-pub fn denoiser<'a>(
-    recipe: &'a Fields,
-    counts: &'a dyn Counts,
-    graph: &'a dyn Counts,
-) -> Result<Smoother<'a>> {
-    let (powers, rescale) = (recipe.optional("powers", Fields::table)?, recipe.reals("rescale")?);
-    Ok(Smoother { counts, normalization: read_normalization(recipe)?, graph, powers, rescale })
+impl Recipe<'_> {
+    pub fn denoiser<'a>(&'a self, counts: &'a dyn Counts) -> Smoother<'a> {
+        let Self { factors, freeman_tukey, rescale, .. } = *self;
+        let (normalization, powers) =
+            (Normalization { factors, freeman_tukey }, self.powers.map(Table::reborrow));
+        Smoother { counts, normalization, graph: &self.graph, powers, rescale }
+    }
 }
 
 extendr_module! {

@@ -4,37 +4,87 @@ use extendr_api::prelude::*;
 use limpid_core::counts::{Counts, Packed, genes_seen};
 use limpid_core::neighbors::{Metric, Neighbor, Neighbors, Search, find_neighbors};
 use limpid_core::pca::{cross_validation_losses, pca, standardized_gram, symmetric_eigenvalues};
-use limpid_core::{Error, Progress, Result};
+use limpid_core::{Progress, Result};
 
 use crate::allocate::{Buffer, columns_of};
-use crate::read::Fields;
+use crate::fields::{Positions, Table, fields, words};
 use crate::reply::reply;
-use crate::session::run;
+use crate::session::Session;
+use crate::source::Source;
 
-pub fn read_search(call: &Fields) -> Result<(Metric, Search)> {
-    let metric = match call.text("metric")? {
-        "euclidean" => Metric::Euclidean,
-        "cosine" => Metric::Cosine,
-        "correlation" => Metric::Correlation,
-        "manhattan" => Metric::Manhattan,
-        _ => return Err(Error::Invalid("metric")),
-    };
-    let search = match call.text("search")? {
-        "hnsw" => Search::Hnsw,
-        "exact" => Search::Exact,
-        _ => Search::Auto { exact_cells: call.size("exactCells")? },
-    };
-    Ok((metric, search))
+#[derive(Clone, Copy)]
+pub enum Route {
+    Auto,
+    Exact,
+    Hnsw,
 }
 
-/// From `index` (counting from one) and `distance`, each neighbours x cells.
-pub fn read_neighbors(lists: &Fields) -> Result<Neighbors> {
-    let (index, distance) = (lists.indices("index")?, lists.table("distance")?);
-    let all = index
-        .iter()
-        .zip(distance)
-        .map(|(&cell, &distance)| Neighbor { cell: cell as u32, distance: distance as f32 });
-    Neighbors::new(all.collect(), distance.nrows())
+words!(Route {
+    "auto" => Self::Auto,
+    "exact" => Self::Exact,
+    "hnsw" => Self::Hnsw,
+});
+
+words!(Metric {
+    "euclidean" => Self::Euclidean,
+    "cosine" => Self::Cosine,
+    "correlation" => Self::Correlation,
+    "manhattan" => Self::Manhattan,
+});
+
+fields! {
+    /// Each is neighbours x cells.
+    pub struct NeighborLists<'a> {
+        index: Positions,
+        distance: Table<'a>,
+    }
+
+    struct PcaCall<'a> {
+        values: Source<'a>,
+        pcs: usize,
+    }
+
+    struct CrossValidateCall<'a> {
+        train: Source<'a>,
+        test: Source<'a>,
+        genes: Positions,
+        pcs: usize,
+    }
+
+    struct NeighborsCall<'a> {
+        embedding: Table<'a>,
+        others: usize,
+        metric: Metric,
+        search: Route,
+    }
+
+    struct GramCall<'a> {
+        values: Table<'a>,
+        of_cells: bool,
+    }
+
+    struct EigenvaluesCall<'a> {
+        gram: &'a [f64],
+    }
+}
+
+impl Route {
+    pub fn search(self, session: &Session) -> Search {
+        match self {
+            Self::Auto => Search::Auto { exact_cells: session.exact_cells() },
+            Self::Exact => Search::Exact,
+            Self::Hnsw => Search::Hnsw,
+        }
+    }
+}
+
+impl NeighborLists<'_> {
+    pub fn neighbors(&self) -> Result<Neighbors> {
+        let all = self.index.iter().zip(self.distance);
+        let all =
+            all.map(|(&cell, &distance)| Neighbor { cell: cell as u32, distance: distance as f32 });
+        Neighbors::new(all.collect(), self.distance.nrows())
+    }
 }
 
 fn pack(values: &dyn Counts, genes: &[usize], progress: Progress<'_>) -> Result<Packed> {
@@ -43,10 +93,8 @@ fn pack(values: &dyn Counts, genes: &[usize], progress: Progress<'_>) -> Result<
 
 #[extendr]
 fn native_pca(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (values, pcs) = (call.counts("values")?, call.size("pcs")?);
-        let found = run(&call, |progress| {
+    reply(&call, |PcaCall { values, pcs }, session| {
+        let found = session.run(|progress| {
             pca(
                 &pack(&values, &genes_seen(&values, progress.uncounted())?, progress)?,
                 pcs,
@@ -60,11 +108,8 @@ fn native_pca(call: Robj) -> List {
 
 #[extendr]
 fn native_cross_validate(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (train, test) = (call.counts("train")?, call.counts("test")?);
-        let (genes, pcs) = (call.indices("genes")?, call.size("pcs")?);
-        let losses = run(&call, |progress| {
+    reply(&call, |CrossValidateCall { train, test, genes, pcs }, session| {
+        let losses = session.run(|progress| {
             let (train, test) = (pack(&train, &genes, progress)?, pack(&test, &genes, progress)?);
             cross_validation_losses(&train, &test, pcs, progress.part(0.9))
         })?;
@@ -74,12 +119,10 @@ fn native_cross_validate(call: Robj) -> List {
 
 #[extendr]
 fn native_neighbors(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (points, others) = (call.table("embedding")?.reversed_axes(), call.size("others")?);
-        let (metric, search) = read_search(&call)?;
+    reply(&call, |NeighborsCall { embedding, others, metric, search }, session| {
+        let (points, search) = (embedding.t(), search.search(session));
         let found =
-            run(&call, |progress| find_neighbors(points, others, metric, search, progress))?;
+            session.run(|progress| find_neighbors(points, others, metric, search, progress))?;
         let (mut index, mut distance) =
             (Buffer::integers(points.nrows() * others)?, Buffer::reals(points.nrows() * others)?);
         let slots = index.as_codes().iter_mut().zip(distance.as_reals());
@@ -95,23 +138,20 @@ fn native_neighbors(call: Robj) -> List {
 
 #[extendr]
 fn native_standardized_gram(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (values, of_cells) = (call.table("values")?, call.flag("ofCells")?);
+    reply(&call, |GramCall { values, of_cells }, session| {
         let mut gram =
             Buffer::reals(if of_cells { values.nrows() } else { values.ncols() }.pow(2))?;
         let slots = gram.as_reals();
-        let varying = run(&call, |progress| standardized_gram(values, of_cells, slots, progress))?;
+        let varying =
+            session.run(|progress| standardized_gram(values, of_cells, slots, progress))?;
         Ok(list!(gram = gram.into_vector(), varying = varying as f64).into())
     })
 }
 
 #[extendr]
 fn native_eigenvalues(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let gram = call.reals("gram")?;
-        Ok(run(&call, |_| symmetric_eigenvalues(gram))?.into())
+    reply(&call, |EigenvaluesCall { gram }, session| {
+        Ok(session.run(|_| symmetric_eigenvalues(gram))?.into())
     })
 }
 

@@ -4,31 +4,48 @@ use extendr_api::prelude::*;
 use limpid_core::fingerprint::{Digest, agrees, column_keys, sign};
 
 use crate::allocate::Buffer;
-use crate::borrow::{elements, strings, type_code};
-use crate::read::Fields;
+use crate::borrow::Value;
+use crate::fields::{Matches, Table, fields};
 use crate::reply::reply;
-use crate::session::run;
+
+fields! {
+    struct DigestCall<'a> {
+        value: Value<'a>,
+    }
+
+    struct ValuesCall<'a> {
+        values: Table<'a>,
+    }
+
+    struct AgreesCall<'a> {
+        values: Table<'a>,
+        // Where each row and column of `values` was in the signed matrix.
+        genes: Matches,
+        cells: Matches,
+        #[stored] bits: Table<'a, u8>,
+    }
+}
 
 /// Walks with a stack of its own, so that no depth of nesting overflows R's.
-fn digest(value: Robj) -> u64 {
+fn digest(value: Value<'_>) -> u64 {
     let (mut digest, mut pending) = (Digest::default(), vec![value]);
     while let Some(value) = pending.pop() {
-        digest.word(type_code(&value));
-        if let Some(values) = elements(&value) {
+        digest.word(value.kind().into());
+        if let Some(values) = value.reals() {
             digest.reals(values);
-        } else if let Some(values) = elements(&value) {
+        } else if let Some(values) = value.integers().or(value.logicals()) {
             digest.integers(values);
-        } else if let Some(values) = elements(&value) {
+        } else if let Some(values) = value.bytes() {
             digest.bytes(values);
-        } else if value.is_string() {
-            digest.word(value.len() as u64);
-            strings(&value).for_each(|text| match text {
+        } else if let Some(strings) = value.strings() {
+            digest.word(strings.len() as u64);
+            strings.for_each(|text| match text {
                 Some(bytes) => digest.bytes(bytes),
                 None => digest.word(u64::MAX),
             });
-        } else if let Some(list) = value.as_list().filter(|_| value.rtype() == Rtype::List) {
-            digest.word(list.len() as u64);
-            pending.extend(list.values());
+        } else if let Some(items) = value.items() {
+            digest.word(items.len() as u64);
+            pending.extend(items);
         }
     }
     digest.finish()
@@ -36,41 +53,29 @@ fn digest(value: Robj) -> u64 {
 
 #[extendr]
 fn native_digest(call: Robj) -> List {
-    reply(|| {
-        let value = Fields::new(&call).find("value").cloned().unwrap_or_default();
-        Ok(format!("{:016x}", digest(value)).into())
-    })
+    reply(&call, |DigestCall { value }, _| Ok(format!("{:016x}", digest(value)).into()))
 }
 
 #[extendr]
 fn native_row_keys(call: Robj) -> List {
-    reply(|| Ok(column_keys(Fields::new(&call).table("values")?).into()))
+    reply(&call, |ValuesCall { values }, _| Ok(column_keys(values).into()))
 }
 
 #[extendr]
 fn native_sign(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let values = call.table("values")?;
+    reply(&call, |ValuesCall { values }, session| {
         let (n_cells, width) = (values.nrows(), values.ncols().div_ceil(8));
         let mut bits = Buffer::bytes(n_cells * width)?;
         let bytes = bits.as_bytes();
-        let sums = run(&call, |progress| sign(values, bytes, progress))?;
+        let sums = session.run(|progress| sign(values, bytes, progress))?;
         Ok(list!(sums = sums, bits = bits.into_matrix(width, n_cells, None)?).into())
     })
 }
 
 #[extendr]
 fn native_agrees(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let positions = |name| -> limpid_core::Result<Vec<_>> {
-            let position = |&at: &u32| (at as i32 != i32::MIN).then(|| at.wrapping_sub(1) as usize);
-            Ok(call.codes(name)?.iter().map(position).collect())
-        };
-        let (genes, cells) = (positions("genes")?, positions("cells")?);
-        let (values, bits) = (call.table("values")?, call.matrix("bits")?);
-        Ok(run(&call, |progress| agrees(values, &genes, &cells, bits, progress))?.into())
+    reply(&call, |AgreesCall { values, genes, cells, bits }, session| {
+        Ok(session.run(|progress| agrees(values, &genes.0, &cells.0, bits, progress))?.into())
     })
 }
 

@@ -1,40 +1,68 @@
 //! The local method. A fit concerns the cells of one block.
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{CellSubset, Counts};
+use limpid_core::Result;
+use limpid_core::counts::{CellSubset, Counts, Csc};
 use limpid_core::local::{Embedding, Fold, Local, Neighborhoods, Options, Prior, fit};
 use limpid_core::output::Denoiser;
-use limpid_core::posterior::{Quantity, Request};
-use limpid_core::{Error, Result};
+use limpid_core::posterior::Quantity;
 
 use crate::allocate::{Buffer, columns_of, slots_of};
-use crate::posterior::read_summary;
-use crate::read::Fields;
-use crate::reply::{Outcome, reply};
-use crate::session::run_on_block;
+use crate::failure::Outcome;
+use crate::fields::{Positions, Table, Unused, fields, required};
+use crate::reply::reply;
+use crate::request::Asked;
+use crate::source::BlockOfCells;
+
+fields! {
+    struct FitCall<'a> {
+        #[flat] block: BlockOfCells<'a>,
+        depth: &'a [f64],
+        // The numbers of near and of wide neighbours.
+        others: Vec<usize>,
+        // Takes the place of the three after it.
+        embedding: Option<Table<'a>>,
+        folds: usize,
+        pcs: usize,
+        embedded: Option<Vec<bool>>,
+    }
+
+    pub struct Recipe<'a> {
+        blocks: Vec<StoredBlock<'a>>,
+        // Given if molecules are wanted, and not counts.
+        capture: Option<&'a [f64]>,
+        #[flat] asked: Asked,
+    }
+
+    pub struct StoredBlock<'a> {
+        cells: Positions,
+        shares: &'a [f64],
+        folds: Vec<StoredFold<'a>>,
+        fold_of: &'a [u32],
+        slopes: Table<'a>,
+        coefficients: Table<'a>,
+        shape: &'a [f64],
+        _others: Unused<'a>,
+    }
+
+    pub struct StoredFold<'a> {
+        near: Csc<'a>,
+        wide: &'a [u32],
+        basis: Table<'a>,
+    }
+}
 
 #[extendr]
 fn native_fit_local(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let genes = call.optional("embedded", Fields::marks)?;
-        let embedding = match call.optional("embedding", Fields::table)? {
+    reply(&call, |FitCall { block, depth, others, embedding, folds, pcs, embedded }, session| {
+        let embedding = match embedding {
             Some(points) => Embedding::Given(points.reversed_axes()),
-            None => {
-                let (folds, pcs) = (call.size("folds")?, call.size("pcs")?);
-                Embedding::Residuals { folds, pcs, genes: genes.as_deref() }
-            }
+            None => Embedding::Residuals { folds, pcs, genes: embedded.as_deref() },
         };
-        let sizes: [u32; 2] =
-            call.codes("others")?.try_into().map_err(|_| Error::Invalid("others"))?;
-        let neighbors = sizes.map(|others| others as usize);
-        let options = Options {
-            depth: call.reals("depth")?,
-            embedding,
-            neighbors,
-            exact_cells: call.size("exactCells")?,
-        };
-        let fit = run_on_block(&call, |counts, progress| fit(counts, &options, progress))?;
+        let neighbors: [usize; 2] = required(others.try_into().ok(), "others")?;
+        let options = Options { depth, embedding, neighbors, exact_cells: session.exact_cells() };
+        let counts = block.counts()?;
+        let fit = session.run(|progress| fit(&counts, &options, progress))?;
 
         let folds = fit.folds.into_iter().map(|fold| {
             let mut wide = Buffer::integers(fold.wide.len())?;
@@ -54,62 +82,43 @@ fn native_fit_local(call: Robj) -> List {
     })
 }
 
-/// One block's lists, which its prior borrows from.
-struct Block {
-    fields: Fields,
-    cells: Vec<usize>,
-    folds: Vec<Fields>,
-}
-
-impl Block {
-    fn new(fields: Fields) -> Result<Self> {
-        let folds = fields.nested("folds")?.each().collect();
-        Ok(Self { cells: fields.indices("cells")?, folds, fields })
-    }
-
-    fn prior<'a>(&'a self, counts: &'a dyn Counts) -> Result<Prior<'a>> {
-        let folds = self.folds.iter().map(|fold| {
-            Ok(Fold {
-                near: fold.sparse("near")?,
-                wide: fold.codes("wide")?,
-                basis: fold.table("basis")?,
-            })
+impl StoredBlock<'_> {
+    fn prior<'a>(&'a self, counts: &'a dyn Counts) -> Prior<'a> {
+        let folds = self.folds.iter().map(|fold| Fold {
+            near: fold.near,
+            wide: fold.wide,
+            basis: fold.basis.view(),
         });
         let neighborhoods = Neighborhoods {
             counts,
-            shares: self.fields.reals("shares")?,
-            folds: folds.collect::<Result<_>>()?,
-            fold_of: self.fields.codes("foldOf")?,
-            slopes: self.fields.table("slopes")?,
+            shares: self.shares,
+            folds: folds.collect(),
+            fold_of: self.fold_of,
+            slopes: self.slopes.view(),
         };
-        Ok(Prior {
+        Prior {
             cells: &self.cells,
             neighborhoods,
-            coefficients: self.fields.table("coefficients")?,
-            shapes: self.fields.reals("shape")?,
-        })
+            coefficients: self.coefficients.view(),
+            shapes: self.shape,
+        }
     }
 }
 
-pub fn with_denoiser(
-    recipe: &Fields,
-    counts: &dyn Counts,
-    work: impl FnOnce(&dyn Denoiser) -> Outcome<Robj>,
-) -> Outcome<Robj> {
-    let blocks = recipe.nested("blocks")?.each().map(Block::new).collect::<Result<Vec<_>>>()?;
-    let subsets = blocks.iter().map(|block| CellSubset::new(counts, &block.cells));
-    let subsets = subsets.collect::<Result<Vec<_>>>()?;
-    let priors = blocks.iter().zip(&subsets).map(|(block, counts)| block.prior(counts));
-    let capture = recipe.optional("capture", Fields::reals)?.unwrap_or_default();
-    let summary = read_summary(recipe, "summary")?;
-    let request = Request {
-        quantity: if capture.is_empty() { Quantity::Counts } else { Quantity::Molecules },
-        summary,
-        zero_summary: summary,
-        seed: recipe.optional("seed", Fields::seed)?.unwrap_or_default(),
-        draw: recipe.size("draw")?,
-    };
-    work(&Local::new(counts, priors.collect::<Result<_>>()?, capture, request)?)
+impl Recipe<'_> {
+    pub fn with_denoiser(
+        &self,
+        counts: &dyn Counts,
+        work: impl FnOnce(&dyn Denoiser) -> Outcome<Robj>,
+    ) -> Outcome<Robj> {
+        let subsets = self.blocks.iter().map(|block| CellSubset::new(counts, &block.cells));
+        let subsets = subsets.collect::<Result<Vec<_>>>()?;
+        let priors = self.blocks.iter().zip(&subsets).map(|(block, counts)| block.prior(counts));
+        let capture = self.capture.unwrap_or_default();
+        let quantity = if capture.is_empty() { Quantity::Counts } else { Quantity::Molecules };
+        let request = self.asked.request(quantity, self.asked.summary);
+        work(&Local::new(counts, priors.collect(), capture, request)?)
+    }
 }
 
 extendr_module! {

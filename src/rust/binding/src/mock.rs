@@ -1,39 +1,53 @@
 //! The simulation behind `mockCells()`.
 
 use extendr_api::prelude::*;
+use limpid_core::Error;
 use limpid_core::mock::{Expression, MockOptions, draw_population};
-use limpid_core::{Error, Result};
 
 use crate::allocate::{Buffer, columns_of};
-use crate::read::Fields;
+use crate::fields::{Table, Unused, fields};
 use crate::reply::reply;
-use crate::session::run;
 
-pub fn read_expression(population: &Fields) -> Result<Expression<'_>> {
-    Ok(Expression {
-        profiles: population.table("profiles")?,
-        batch: population.table("batch")?,
-        cell_type: population.codes("cellType")?,
-        position: population.reals("position")?,
-        sample: population.codes("sample")?,
-        depth: population.reals("depth")?,
-        seed: population.seed("seed")?,
-    })
+fields! {
+    struct PopulationCall {
+        n_genes: usize,
+        n_cells: usize,
+        n_samples: usize,
+        depth: f64,
+        n_disrupted: usize,
+        seed: u64,
+    }
+
+    pub struct Recipe<'a> {
+        profiles: Table<'a>,
+        batch: Table<'a>,
+        cell_type: &'a [u32],
+        position: &'a [f64],
+        sample: &'a [u32],
+        depth: &'a [f64],
+        seed: u64,
+        _disrupted: Unused<'a>,
+        _method: Unused<'a>,
+    }
+
+    struct CountsCall<'a> {
+        population: Recipe<'a>,
+    }
+}
+
+impl<'a> Recipe<'a> {
+    pub fn expression(&self) -> Expression<'a> {
+        let Self { profiles, batch, cell_type, position, sample, depth, seed, .. } = *self;
+        Expression { profiles, batch, cell_type, position, sample, depth, seed }
+    }
 }
 
 #[extendr]
 fn native_mock_population(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let options = MockOptions {
-            n_genes: call.size("nGenes")?,
-            n_cells: call.size("nCells")?,
-            n_samples: call.size("nSamples")?,
-            depth: call.number("depth")?,
-            n_disrupted: call.size("nDisrupted")?,
-            seed: call.seed("seed")?,
-        };
-        let population = run(&call, |_| Ok(draw_population(&options)))?;
+    reply(&call, |call: PopulationCall, session| {
+        let PopulationCall { n_genes, n_cells, n_samples, depth, n_disrupted, seed } = call;
+        let options = MockOptions { n_genes, n_cells, n_samples, depth, n_disrupted, seed };
+        let population = session.run(|_| Ok(draw_population(&options)))?;
         let codes = |codes: &[u32]| Robj::from(bytemuck::cast_slice::<u32, i32>(codes));
         Ok(list!(
             profiles = columns_of(&population.profiles)?,
@@ -51,11 +65,9 @@ fn native_mock_population(call: Robj) -> List {
 
 #[extendr]
 fn native_mock_counts(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let population = call.nested("population")?;
-        let expression = read_expression(&population)?;
-        let seen = run(&call, |progress| expression.genes_seen(progress.part(0.45)))?;
+    reply(&call, |CountsCall { population }, session| {
+        let expression = population.expression();
+        let seen = session.run(|progress| expression.genes_seen(progress.part(0.45)))?;
         let mut offsets = vec![0i32];
         for &len in &seen {
             offsets.push(
@@ -67,7 +79,7 @@ fn native_mock_counts(call: Robj) -> List {
         let total = offsets[seen.len()] as usize;
         let (mut genes, mut values) = (Buffer::integers(total)?, Buffer::reals(total)?);
         let slots = (genes.as_codes(), values.as_reals());
-        run(&call, |progress| {
+        session.run(|progress| {
             progress.advance(0.45)?;
             expression.write_counts(&seen, slots.0, slots.1, progress.part(0.55))
         })?;

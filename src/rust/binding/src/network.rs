@@ -1,81 +1,162 @@
-//! Decipher and the VAE. A network is passed as list(method, its sizes, weights).
+//! Decipher and the VAE.
 
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
 use limpid_core::decipher::{Decipher, DecipherShape};
 use limpid_core::nn::{
-    Cells, DecoderShape, Imputer, Network, Source, Split, Training, embed, log_moments, log_scales,
+    self, Cells, DecoderShape, Imputer, Network, Split, Training, embed, log_moments, log_scales,
     train,
 };
 use limpid_core::vae::Vae;
 use limpid_core::{Error, Result};
 
 use crate::allocate::columns_of;
-use crate::read::Fields;
-use crate::reply::{Outcome, reply};
-use crate::session::run;
+use crate::borrow::Value;
+use crate::failure::Outcome;
+use crate::fields::{Levels, Named, Positions, Read, Table, fields, required, words};
+use crate::reply::reply;
+use crate::source::Source;
 
-fn sizes(network: &Fields, name: &'static str) -> Result<Vec<usize>> {
-    Ok(network.codes(name)?.iter().map(|&size| size as usize).collect())
+pub enum Method {
+    Decipher,
+    Vae,
 }
 
-fn decoder_shape(network: &Fields) -> Result<DecoderShape> {
-    Ok(DecoderShape {
-        n_genes: network.size("nGenes")?,
-        dim_z: network.size("dimZ")?,
-        n_labels: network.size("nBatches")?,
-        hidden: sizes(network, "layersZ")?,
-    })
+words!(Method {
+    "decipher" => Self::Decipher,
+    "vae" => Self::Vae,
+});
+
+/// By the names of the parameters.
+pub struct Weights<'a>(Vec<(&'a [u8], Value<'a>)>);
+
+impl<'a> Read<'a> for Weights<'a> {
+    fn read(value: Value<'a>) -> Outcome<Self> {
+        Ok(Self(Named::new(value)?.into_pairs()))
+    }
 }
 
-pub fn build_decipher(network: &Fields, source: &mut Source<'_>) -> Result<Decipher> {
-    let shape = DecipherShape {
-        decoder: decoder_shape(network)?,
-        dim_v: network.size("dimV")?,
-        prior_hidden: sizes(network, "layersV")?,
-        beta: network.number("beta")? as f32,
-    };
-    Decipher::new(source, shape)
+fields! {
+    pub struct Architecture {
+        method: Method,
+        n_genes: usize,
+        n_batches: usize,
+        dim_z: usize,
+        layers_z: Vec<usize>,
+        // Decipher's alone.
+        dim_v: Option<usize>,
+        layers_v: Option<Vec<usize>>,
+        beta: Option<f64>,
+    }
+
+    pub struct Trained<'a> {
+        #[flat] architecture: Architecture,
+        weights: Weights<'a>,
+    }
+
+    struct Input<'a> {
+        counts: Source<'a>,
+        // The rows of `counts` that hold the network's genes.
+        rows: Positions,
+        batch: Option<Levels>,
+    }
+
+    struct TrainCall<'a> {
+        network: Architecture,
+        #[flat] input: Input<'a>,
+        gene_totals: &'a [f64],
+        // The cells that are held out, or else how many.
+        held_cells: Option<Positions>,
+        n_held: Option<usize>,
+        epochs: usize,
+        batch_size: usize,
+        learning_rate: f64,
+        patience: usize,
+        seed: u64,
+    }
+
+    struct EmbedCall<'a> {
+        #[stored] network: Trained<'a>,
+        #[flat] input: Input<'a>,
+    }
+
+    struct LogScalesCall<'a> {
+        #[stored] network: Trained<'a>,
+        #[flat] input: Input<'a>,
+        z: Table<'a>,
+    }
+
+    struct LogMomentsCall<'a> {
+        counts: Source<'a>,
+        size_factors: &'a [f64],
+    }
+
+    pub struct Recipe<'a> {
+        network: Trained<'a>,
+        rows: Positions,
+        batch: Option<&'a [u32]>,
+        z: Table<'a>,
+        log_scales: &'a [f64],
+    }
 }
 
-fn build(network: &Fields, source: &mut Source<'_>) -> Result<Box<dyn Network>> {
-    Ok(match network.text("method")? {
-        "decipher" => Box::new(build_decipher(network, source)?),
-        "vae" => Box::new(Vae::new(source, decoder_shape(network)?)?),
-        _ => return Err(Error::Invalid("method")),
-    })
+impl Architecture {
+    fn decoder(&self) -> DecoderShape {
+        let Self { n_genes, dim_z, n_batches: n_labels, .. } = *self;
+        DecoderShape { n_genes, dim_z, n_labels, hidden: self.layers_z.clone() }
+    }
+
+    pub fn decipher(&self, source: &mut nn::Source<'_>) -> Result<Decipher> {
+        let shape = DecipherShape {
+            decoder: self.decoder(),
+            dim_v: self.dim_v.ok_or(Error::Invalid("dimV"))?,
+            prior_hidden: self.layers_v.clone().ok_or(Error::Invalid("layersV"))?,
+            beta: self.beta.ok_or(Error::Invalid("beta"))? as f32,
+        };
+        Decipher::new(source, shape)
+    }
+
+    fn build(&self, source: &mut nn::Source<'_>) -> Result<Box<dyn Network>> {
+        Ok(match self.method {
+            Method::Decipher => Box::new(self.decipher(source)?),
+            Method::Vae => Box::new(Vae::new(source, self.decoder())?),
+        })
+    }
 }
 
-/// Builds `call$network` from its stored weights.
-pub fn load<T>(call: &Fields, build: fn(&Fields, &mut Source<'_>) -> Result<T>) -> Result<T> {
-    let network = call.nested("network")?;
-    let weights = network.nested("weights")?;
-    build(&network, &mut Source::Stored(&|name| weights.find(name)?.as_real_slice()))
+impl Trained<'_> {
+    pub fn load<T>(&self, build: fn(&Architecture, &mut nn::Source<'_>) -> Result<T>) -> Result<T> {
+        let find =
+            |name: &str| self.weights.0.iter().find(|(key, _)| *key == name.as_bytes())?.1.reals();
+        build(&self.architecture, &mut nn::Source::Stored(&find))
+    }
 }
 
-fn read_cells<'a>(call: &'a Fields, counts: &'a dyn Counts) -> Result<Cells<'a>> {
-    Cells::new(counts, &call.indices("rows")?, call.optional("batch", Fields::codes)?)
+impl Input<'_> {
+    fn cells(&self) -> Result<Cells<'_>> {
+        Cells::new(&self.counts, &self.rows, self.batch.as_ref().map(|levels| &levels.0[..]))
+    }
 }
 
 #[extendr]
 fn native_train_network(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (counts, seed) = (call.counts("counts")?, call.seed("seed")?);
-        let (cells, gene_totals) = (read_cells(&call, &counts)?, call.reals("geneTotals")?);
-        let split = match call.optional("heldCells", Fields::indices)? {
-            Some(held) => Split::holding_out(held, counts.n_cells())?,
-            None => Split::random(call.size("nHeld")?, counts.n_cells(), seed)?,
+    reply(&call, |call: TrainCall, session| {
+        let TrainCall { gene_totals, patience, seed, .. } = call;
+        let cells = call.input.cells()?;
+        let n_cells = call.input.counts.n_cells();
+        let split = match call.held_cells {
+            Some(held) => Split::holding_out(held.0, n_cells)?,
+            None => Split::random(required(call.n_held, "nHeld")?, n_cells, seed)?,
         };
         let training = Training {
-            most_epochs: call.size("epochs")?,
-            batch_cells: call.size("batchSize")?,
-            rate: call.number("learningRate")? as f32,
-            patience: call.size("patience")?,
+            most_epochs: call.epochs,
+            batch_cells: call.batch_size,
+            rate: call.learning_rate as f32,
+            patience,
             seed,
         };
-        let mut network = build(&call.nested("network")?, &mut Source::fresh(seed))?;
-        let history = run(&call, |progress| {
+        let mut network = call.network.build(&mut nn::Source::fresh(seed))?;
+        let history = session.run(|progress| {
             train(network.as_mut(), &cells, &split, gene_totals, training, progress)
         })?;
         let weights = network
@@ -95,39 +176,35 @@ fn native_train_network(call: Robj) -> List {
 
 #[extendr]
 fn native_embed(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (counts, network) = (call.counts("counts")?, load(&call, build)?);
-        let cells = read_cells(&call, &counts)?;
-        let parts = run(&call, |progress| embed(network.as_ref(), &cells, progress))?;
+    reply(&call, |EmbedCall { network, input }, session| {
+        let (network, cells) = (network.load(Architecture::build)?, input.cells()?);
+        let parts = session.run(|progress| embed(network.as_ref(), &cells, progress))?;
         Ok(List::from_values(parts.iter().map(columns_of).collect::<Outcome<Vec<_>>>()?).into())
     })
 }
 
 #[extendr]
 fn native_log_scales(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (counts, network) = (call.counts("counts")?, load(&call, build)?);
-        let (cells, z) = (read_cells(&call, &counts)?, call.table("z")?);
-        Ok(run(&call, |progress| log_scales(network.decoder(), &cells, z, progress))?.into())
+    reply(&call, |LogScalesCall { network, input, z }, session| {
+        let (network, cells) = (network.load(Architecture::build)?, input.cells()?);
+        Ok(session.run(|progress| log_scales(network.decoder(), &cells, z, progress))?.into())
     })
 }
 
 #[extendr]
 fn native_log_moments(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (counts, size_factors) = (call.counts("counts")?, call.reals("sizeFactors")?);
-        let moments = run(&call, |progress| log_moments(&counts, size_factors, progress))?;
+    reply(&call, |LogMomentsCall { counts, size_factors }, session| {
+        let moments = session.run(|progress| log_moments(&counts, size_factors, progress))?;
         let (means, variances): (Vec<f64>, Vec<f64>) = moments.into_iter().unzip();
         Ok(list!(mean = means, variance = variances).into())
     })
 }
 
-pub fn denoiser<'a>(recipe: &'a Fields, counts: &'a dyn Counts) -> Result<Imputer<'a>> {
-    let (z, log_scales) = (recipe.table("z")?, recipe.reals("logScales")?);
-    Imputer::new(load(recipe, build)?, read_cells(recipe, counts)?, z, log_scales)
+impl Recipe<'_> {
+    pub fn denoiser<'a>(&'a self, counts: &'a dyn Counts) -> Result<Imputer<'a>> {
+        let cells = Cells::new(counts, &self.rows, self.batch)?;
+        Imputer::new(self.network.load(Architecture::build)?, cells, self.z.view(), self.log_scales)
+    }
 }
 
 extendr_module! {

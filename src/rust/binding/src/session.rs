@@ -4,58 +4,68 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{CellSubset, Counts};
 use limpid_core::{Error, Monitor, Progress};
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
-use crate::read::Fields;
-use crate::reply::{Failure, Outcome};
+use crate::failure::{Failure, Outcome};
+use crate::fields::fields;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Runs `work` on `call$threads` threads. Meanwhile it calls `call$poll(share done)`, which shows
-/// progress and returns `FALSE` to stop.
-///
-/// The pool ends with the call: a global one would hang in a forked child of R.
-pub fn run<T: Send>(
-    call: &Fields,
-    work: impl FnOnce(Progress<'_>) -> limpid_core::Result<T> + Send,
-) -> Outcome<T> {
-    let (poll, monitor) = (call.function("poll")?, &Monitor::default());
-    let (sender, receiver) = channel();
-    let wait = move || loop {
-        match receiver.recv_timeout(POLL_INTERVAL) {
-            Ok(result) => return result,
-            // The work panicked, and the scope is about to pass that on.
-            Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
-            // extendr evaluates at R's top level, so no condition can jump across this frame.
-            Err(RecvTimeoutError::Timeout) => {
-                if poll.call(pairlist!(monitor.done())).ok().and_then(|go_on| go_on.as_bool())
-                    != Some(true)
-                {
+fields! {
+    /// What any call may carry. Without it the work is exact, on one thread, and cannot be stopped.
+    pub struct Session {
+        threads: Option<usize>,
+        exact_cells: Option<usize>,
+        // Takes the share that is done, shows progress, and returns `FALSE` to stop.
+        poll: Option<Function>,
+    }
+}
+
+impl Session {
+    pub fn threads(&self) -> usize {
+        self.threads.unwrap_or(1).max(1)
+    }
+
+    /// With more cells, searches and PCAs may be approximate.
+    pub fn exact_cells(&self) -> usize {
+        self.exact_cells.unwrap_or(usize::MAX)
+    }
+
+    /// The pool ends with the call: a global one would hang in a forked child of R.
+    pub fn run<T: Send>(
+        &self,
+        work: impl FnOnce(Progress<'_>) -> limpid_core::Result<T> + Send,
+    ) -> Outcome<T> {
+        let monitor = &Monitor::default();
+        let (sender, receiver) = channel();
+        let wait = move || loop {
+            match receiver.recv_timeout(POLL_INTERVAL) {
+                Ok(result) => return result,
+                // The work panicked, and the scope is about to pass that on.
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
+                Err(RecvTimeoutError::Timeout) if self.goes_on(monitor.done()) => {}
+                Err(RecvTimeoutError::Timeout) => {
                     monitor.stop();
                     return Err(Error::Interrupted);
                 }
             }
-        }
-    };
-    let builder = ThreadPoolBuilder::new().num_threads(call.size("threads")?);
-    let result = builder.build_scoped(ThreadBuilder::run, |pool| {
-        pool.in_place_scope(|scope| {
-            scope.spawn(move |_| drop(sender.send(work(monitor.progress()))));
-            wait()
-        })
-    });
-    Ok(result.map_err(|error| Failure::Threads(error.to_string()))??)
-}
+        };
+        let builder = ThreadPoolBuilder::new().num_threads(self.threads());
+        let result = builder.build_scoped(ThreadBuilder::run, |pool| {
+            pool.in_place_scope(|scope| {
+                scope.spawn(move |_| drop(sender.send(work(monitor.progress()))));
+                wait()
+            })
+        });
+        Ok(result.map_err(|error| Failure::Threads(error.to_string()))??)
+    }
 
-/// Like [`run`], on the `cells` of `call$counts`: those of one block.
-pub fn run_on_block<T: Send>(
-    call: &Fields,
-    work: impl FnOnce(&dyn Counts, Progress<'_>) -> limpid_core::Result<T> + Send,
-) -> Outcome<T> {
-    let (counts, cells) = (call.counts("counts")?, call.indices("cells")?);
-    run(call, |progress| work(&CellSubset::new(&counts, &cells)?, progress))
+    /// extendr evaluates at R's top level, so no condition can jump across this frame.
+    fn goes_on(&self, done: f64) -> bool {
+        let answer = |poll: &Function| poll.call(pairlist!(done)).ok()?.as_bool();
+        self.poll.as_ref().is_none_or(|poll| answer(poll) == Some(true))
+    }
 }
 
 // The cores that this process may use, given its affinity and its cgroup.

@@ -1,87 +1,53 @@
-//! Counts in a scratch file, which lives as long as R holds its handle.
+//! Writes counts to a scratch file, and reads any counts back as the slots of a dgCMatrix.
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{Block, Counts, Csc, Store, gather};
-use limpid_core::{Error, Result};
+use limpid_core::counts::{Csc, Store, gather};
 
 use crate::allocate::Buffer;
-use crate::read::Fields;
+use crate::fields::{Positions, fields, required};
 use crate::reply::reply;
-use crate::session::run;
+use crate::source::{Handle, Source};
 
-/// Counts, however R holds them.
-pub enum Source<'a> {
-    Borrowed(Csc<'a>),
-    Stored(Arc<Store>),
-}
-
-/// A handle that was saved and read back points nowhere.
-fn with_store<T>(handle: Robj, work: impl FnOnce(&mut Arc<Store>) -> T) -> Result<T> {
-    let mut handle =
-        ExternalPtr::<Arc<Store>>::try_from(handle).map_err(|_| Error::Invalid("handle"))?;
-    handle.try_addr_mut().map(work).map_err(|_| Error::Invalid("handle"))
-}
-
-impl Source<'_> {
-    pub fn stored(handle: Robj) -> Result<Self> {
-        with_store(handle, |store| Self::Stored(Arc::clone(store)))
+fields! {
+    struct NewStoreCall<'a> {
+        path: &'a str,
+        n_genes: usize,
     }
 
-    fn inner(&self) -> &dyn Counts {
-        match self {
-            Self::Borrowed(counts) => counts,
-            Self::Stored(counts) => &**counts,
-        }
-    }
-}
-
-impl Counts for Source<'_> {
-    fn n_genes(&self) -> usize {
-        self.inner().n_genes()
+    struct AppendCall<'a> {
+        handle: Handle,
+        counts: Csc<'a>,
     }
 
-    fn n_cells(&self) -> usize {
-        self.inner().n_cells()
-    }
-
-    fn read(&self, cells: &[usize], genes: Range<usize>) -> Result<Block<'_>> {
-        self.inner().read(cells, genes)
+    struct GatherCall<'a> {
+        counts: Source<'a>,
+        genes: Positions,
+        cells: Positions,
     }
 }
 
 #[extendr]
 fn native_new_store(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let store = Store::create(Path::new(call.text("path")?), call.size("nGenes")?)?;
-        Ok(ExternalPtr::new(Arc::new(store)).into())
+    reply(&call, |NewStoreCall { path, n_genes }, _| {
+        Ok(Handle::new(Arc::new(Store::create(Path::new(path), n_genes)?)).into())
     })
 }
 
 #[extendr]
 fn native_append(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (counts, handle) =
-            (call.sparse("counts")?, call.find("handle").cloned().unwrap_or_default());
-        with_store(handle, |store| {
-            let store = Arc::get_mut(store).ok_or(Error::Invalid("handle"))?;
-            run(&call, |progress| store.append(&counts, progress)).map(Robj::from)
-        })?
+    reply(&call, |AppendCall { mut handle, counts }, session| {
+        let store = required(Arc::get_mut(&mut handle), "handle")?;
+        session.run(|progress| store.append(&counts, progress)).map(Robj::from)
     })
 }
 
 #[extendr]
 fn native_gather(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (counts, genes, cells) =
-            (call.counts("counts")?, call.indices("genes")?, call.indices("cells")?);
-        let pieces = run(&call, |progress| gather(&counts, &genes, &cells, progress))?;
+    reply(&call, |GatherCall { counts, genes, cells }, session| {
+        let pieces = session.run(|progress| gather(&counts, &genes, &cells, progress))?;
         let len = pieces.iter().map(|piece| piece.rows.len()).sum();
         let (mut rows, mut values, mut lengths) =
             (Buffer::integers(len)?, Buffer::reals(len)?, Vec::new());

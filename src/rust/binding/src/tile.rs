@@ -1,84 +1,127 @@
 //! The one route from a recipe to dense values, for every method and every destination.
 
 use extendr_api::prelude::*;
+use limpid_core::Error;
 use limpid_core::counts::Counts;
 use limpid_core::heldout::{Prediction, Score, score};
 use limpid_core::output::{Denoiser, Scale, write_tile};
-use limpid_core::{Error, Result};
 
 use crate::allocate::Buffer;
-use crate::read::Fields;
-use crate::reply::{Outcome, reply};
-use crate::session::run;
+use crate::borrow::Value;
+use crate::failure::{Failure, Outcome};
+use crate::fields::{Fields, Named, Positions, Table, fields, required};
+use crate::reply::reply;
+use crate::source::Source;
 use crate::{dewakss, local, mock, network, posterior};
 
-/// Runs `work` on the denoiser that `call$recipe` and `call$counts` stand for.
-fn with_denoiser(
-    call: &Fields,
-    work: impl FnOnce(&Fields, &dyn Counts, &dyn Denoiser) -> Outcome<Robj>,
-) -> Outcome<Robj> {
-    let (recipe, counts) = (call.nested("recipe")?, call.counts("counts")?);
-    let write = |denoiser: &dyn Denoiser| work(&recipe, &counts, denoiser);
-    match recipe.text("method")? {
-        "local" => local::with_denoiser(&recipe, &counts, write),
-        "posterior" => write(&posterior::denoiser(&recipe, &counts)?),
-        "dewakss" => write(&dewakss::denoiser(&recipe, &counts, &recipe.counts("graph")?)?),
-        "decipher" | "vae" => write(&network::denoiser(&recipe, &counts)?),
-        "truth" => write(&mock::read_expression(&recipe)?),
-        _ => Err(Error::Invalid("method").into()),
+fields! {
+    /// Lazy assays are saved with their recipes, so no field of one may change, at any depth.
+    struct Recipe<'a> {
+        #[flat] method: Method<'a>,
+        log_base: Option<f64>,
+        size_factors: Option<&'a [f64]>,
+    }
+
+    struct TileCall<'a> {
+        #[stored] recipe: Recipe<'a>,
+        #[stored] counts: Source<'a>,
+        #[stored] genes: Positions,
+        cells: Positions,
+        dimnames: Option<Value<'a>>,
+    }
+
+    struct ScoreCall<'a> {
+        held_out: Source<'a>,
+        expected: &'a [f64],
+        // The prediction is one of these three, or a recipe with its counts.
+        profile: Option<&'a [f64]>,
+        dense: Option<Table<'a>>,
+        sparse: Option<Source<'a>>,
+        recipe: Option<Recipe<'a>>,
+        counts: Option<Source<'a>>,
+    }
+}
+
+enum Method<'a> {
+    Local(local::Recipe<'a>),
+    Posterior(posterior::Recipe<'a>),
+    Dewakss(dewakss::Recipe<'a>),
+    Network(network::Recipe<'a>),
+    Truth(mock::Recipe<'a>),
+}
+
+impl<'a> Fields<'a> for Method<'a> {
+    fn take(list: &mut Named<'a>) -> Outcome<Self> {
+        match list.field("method")? {
+            "local" => Fields::take(list).map(Self::Local),
+            "posterior" => Fields::take(list).map(Self::Posterior),
+            "dewakss" => Fields::take(list).map(Self::Dewakss),
+            "decipher" | "vae" => Fields::take(list).map(Self::Network),
+            "truth" => Fields::take(list).map(Self::Truth),
+            _ => Err(Failure::unfit("method")),
+        }
+    }
+}
+
+impl Method<'_> {
+    fn with_denoiser(
+        &self,
+        counts: &dyn Counts,
+        work: impl FnOnce(&dyn Denoiser) -> Outcome<Robj>,
+    ) -> Outcome<Robj> {
+        match self {
+            Self::Local(recipe) => recipe.with_denoiser(counts, work),
+            Self::Posterior(recipe) => work(&recipe.denoiser(counts)),
+            Self::Dewakss(recipe) => work(&recipe.denoiser(counts)),
+            Self::Network(recipe) => work(&recipe.denoiser(counts)?),
+            Self::Truth(recipe) => work(&recipe.expression()),
+        }
     }
 }
 
 #[extendr]
 fn native_tile(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        with_denoiser(&call, |recipe, counts, denoiser| tile(&call, recipe, counts, denoiser))
+    reply(&call, |TileCall { recipe, counts, genes, cells, dimnames }, session| {
+        Error::unless(genes.iter().all(|&gene| gene < counts.n_genes()), "genes")?;
+        Error::unless(cells.iter().all(|&cell| cell < counts.n_cells()), "cells")?;
+        let scale = match (recipe.log_base, recipe.size_factors) {
+            (Some(base), Some(size_factors)) => Scale::Log { base, size_factors },
+            (None, None) => Scale::Linear,
+            _ => return Err(Error::Invalid("sizeFactors").into()),
+        };
+        recipe.method.with_denoiser(&counts, |denoiser| {
+            let mut tile = Buffer::reals(genes.len() * cells.len())?;
+            let values = tile.as_reals();
+            session
+                .run(|progress| write_tile(denoiser, scale, &genes, &cells, values, progress))?;
+            tile.into_matrix(genes.len(), cells.len(), dimnames)
+        })
     })
 }
 
 #[extendr]
 fn native_score(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (held_out, expected) = (call.counts("heldOut")?, call.reals("expected")?);
+    reply(&call, |call: ScoreCall, session| {
         let judge = |prediction: Prediction<'_>| {
-            let scores = run(&call, |progress| score(&prediction, &held_out, expected, progress))?;
+            let scores = session
+                .run(|progress| score(&prediction, &call.held_out, call.expected, progress))?;
             let each = |get: fn(&Score) -> f64| scores.iter().map(get).collect::<Vec<_>>();
             let (loss, squares) = (each(|cell| cell.loss), each(|cell| cell.squared_log_error));
             Ok(list!(loss = loss, squaredLogError = squares).into())
         };
-        if let Some(values) = call.optional("profile", Fields::reals)? {
-            judge(Prediction::Profile(values))
-        } else if let Some(values) = call.optional("dense", Fields::table)? {
-            judge(Prediction::Dense(values))
-        } else if let Some(values) = call.optional("sparse", Fields::counts)? {
-            judge(Prediction::Sparse(&values))
-        } else {
-            with_denoiser(&call, |_, _, denoiser| judge(Prediction::Denoiser(denoiser)))
+        match (call.profile, call.dense, &call.sparse, &call.recipe) {
+            (Some(values), None, None, None) => judge(Prediction::Profile(values)),
+            (None, Some(values), None, None) => judge(Prediction::Dense(values)),
+            (None, None, Some(values), None) => judge(Prediction::Sparse(values)),
+            (None, None, None, Some(recipe)) => {
+                let counts = required(call.counts.as_ref(), "counts")?;
+                recipe
+                    .method
+                    .with_denoiser(counts, |denoiser| judge(Prediction::Denoiser(denoiser)))
+            }
+            _ => Err(Failure::unfit("recipe")),
         }
     })
-}
-
-fn tile(
-    call: &Fields,
-    recipe: &Fields,
-    counts: &dyn Counts,
-    denoiser: &dyn Denoiser,
-) -> Outcome<Robj> {
-    let within = |name: &'static str, len: usize| -> Result<Vec<usize>> {
-        let indices = call.indices(name)?;
-        Error::unless(indices.iter().all(|&index| index < len), name).map(|()| indices)
-    };
-    let (genes, cells) = (within("genes", counts.n_genes())?, within("cells", counts.n_cells())?);
-    let scale = match recipe.optional("logBase", Fields::number)? {
-        Some(base) => Scale::Log { base, size_factors: recipe.reals("sizeFactors")? },
-        None => Scale::Linear,
-    };
-    let mut tile = Buffer::reals(genes.len() * cells.len())?;
-    let values = tile.as_reals();
-    run(call, |progress| write_tile(denoiser, scale, &genes, &cells, values, progress))?;
-    tile.into_matrix(genes.len(), cells.len(), call.find("dimnames"))
 }
 
 extendr_module! {

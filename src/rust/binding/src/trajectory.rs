@@ -8,42 +8,71 @@ use limpid_core::decipher::{
 use ndarray::{Array2, ArrayView3};
 
 use crate::allocate::columns_of;
-use crate::network::{build_decipher, load};
-use crate::read::Fields;
-use crate::reply::{Outcome, reply};
-use crate::session::run;
+use crate::failure::Outcome;
+use crate::fields::{Positions, Table, fields, required};
+use crate::network::{Architecture, Trained};
+use crate::reply::reply;
+
+fields! {
+    struct TimeCall<'a> {
+        #[stored] v: Table<'a>,
+        points: Table<'a>,
+        times: &'a [f64],
+    }
+
+    struct PathCall<'a> {
+        #[stored] network: Trained<'a>,
+        #[stored] points: Table<'a>,
+        #[stored] shifts: Option<Table<'a>>,
+    }
+
+    struct PatternsCall<'a> {
+        #[flat] along: PathCall<'a>,
+        genes: Positions,
+        // For bands.
+        draws: Option<usize>,
+        seed: Option<u64>,
+    }
+
+    struct DecomposeCall<'a> {
+        // Points x genes x trajectories.
+        patterns: &'a [f64],
+        #[stored] times: &'a [f64],
+        n_genes: usize,
+        n_trajectories: usize,
+        pairs: Positions,
+        seed: u64,
+    }
+}
+
+impl PathCall<'_> {
+    fn path(&self) -> Path<'_> {
+        Path { v: self.points.view(), shifts: self.shifts.map(Table::reborrow) }
+    }
+}
 
 #[extendr]
 fn native_decipher_time(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (cells, points, times) =
-            (call.table("v")?, call.table("points")?, call.reals("times")?);
-        Ok(run(&call, |progress| decipher_time(cells, points, times, progress))?.into())
+    reply(&call, |TimeCall { v, points, times }, session| {
+        Ok(session.run(|progress| decipher_time(v, points, times, progress))?.into())
     })
-}
-
-fn read_path(call: &Fields) -> limpid_core::Result<Path<'_>> {
-    Ok(Path { v: call.table("points")?, shifts: call.optional("shifts", Fields::table)? })
 }
 
 #[extendr]
 fn native_means_of_z(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (network, path) = (load(&call, build_decipher)?, read_path(&call)?);
-        columns_of(&run(&call, |progress| means_of_z(&network, path, progress))?)
+    reply(&call, |along: PathCall, session| {
+        let (network, path) = (along.network.load(Architecture::decipher)?, along.path());
+        columns_of(&session.run(|progress| means_of_z(&network, path, progress))?)
     })
 }
 
 #[extendr]
 fn native_gene_patterns(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let network = load(&call, build_decipher)?;
-        let (path, genes) = (read_path(&call)?, call.indices("genes")?);
-        let draws = call.optional("draws", Fields::size)?.zip(call.optional("seed", Fields::seed)?);
-        let tables = run(&call, |progress| {
+    reply(&call, |PatternsCall { along, genes, draws, seed }, session| {
+        let (network, path) = (along.network.load(Architecture::decipher)?, along.path());
+        let draws =
+            draws.map(|draws| required(seed, "seed").map(|seed| (draws, seed))).transpose()?;
+        let tables = session.run(|progress| {
             let mut tables = vec![pattern_means(&network, path, &genes, progress.part(0.02))?];
             if let Some(draws) = draws {
                 let bands = pattern_bands(&network, path, &genes, draws, progress.part(0.98))?;
@@ -57,15 +86,12 @@ fn native_gene_patterns(call: Robj) -> List {
 
 #[extendr]
 fn native_decompose(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (times, seed) = (call.reals("times")?, call.seed("seed")?);
-        let shape = (call.size("nTrajectories")?, call.size("nGenes")?, times.len());
-        let patterns = ArrayView3::from_shape(shape, call.reals("patterns")?)
-            .map_err(|_| Error::Invalid("patterns"))?;
-        let pairs = call.indices("pairs")?;
+    reply(&call, |call: DecomposeCall, session| {
+        let DecomposeCall { patterns, times, n_genes, n_trajectories, pairs, seed } = call;
+        let shape = (n_trajectories, n_genes, times.len());
+        let patterns = required(ArrayView3::from_shape(shape, patterns).ok(), "patterns")?;
         Error::unless(pairs.iter().all(|&trajectory| trajectory < shape.0), "pairs")?;
-        let found = run(&call, |progress| decompose(patterns, times, seed, progress))?;
+        let found = session.run(|progress| decompose(patterns, times, seed, progress))?;
         let pairs = pairs.as_chunks().0;
         let scores = Array2::from_shape_fn((pairs.len(), shape.1), |(pair, gene)| {
             found.disruption(pairs[pair], gene)

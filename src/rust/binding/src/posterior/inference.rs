@@ -8,30 +8,101 @@ use limpid_core::random::{Key, Purpose};
 use limpid_core::{Error, Result};
 use rayon::prelude::*;
 
-use super::{read_components, read_prior, write_parameters};
+use super::parameters::{Mixture, capture_prior, write_parameters};
 use crate::allocate::{Buffer, columns_of};
-use crate::read::Fields;
-use crate::reply::{Outcome, reply};
-use crate::session::{run, run_on_block};
+use crate::borrow::Value;
+use crate::failure::{Failure, Outcome};
+use crate::fields::{Fields, Named, Positions, Read, Table, fields, fit};
+use crate::reply::reply;
+use crate::source::BlockOfCells;
 
-fn read_layout(call: &Fields) -> Result<Layout> {
-    let capture = call.reals("capture")?.to_vec();
-    let reference = Parameters { components: read_components(call)?, capture };
-    Layout::new(reference, call.flag("sharedP")?, call.flag("learnsCapture")?)
+enum Inference {
+    Laplace,
+    Svi { rank: usize, steps: usize },
+    Mcmc(Chains),
 }
 
-fn read_priors(call: &Fields) -> Result<Vec<GenePriors>> {
-    let normal = |priors: &Fields, name: &'static str| match *priors.reals(name)? {
-        [centre, variance] if variance > 0.0 => Ok(Normal { centre, variance }),
-        _ => Err(Error::Invalid("priors")),
-    };
-    let both = |each| Ok(GenePriors { odds: normal(&each, "odds")?, tail: normal(&each, "tail")? });
-    call.nested("priors")?.each().map(both).collect()
+impl Fields<'_> for Inference {
+    fn take(list: &mut Named<'_>) -> Outcome<Self> {
+        Ok(match list.field("inference")? {
+            "laplace" => Self::Laplace,
+            "svi" => Self::Svi { rank: list.field("rank")?, steps: list.field("steps")? },
+            "mcmc" => Self::Mcmc(Chains {
+                count: list.field("chains")?,
+                warmup: list.field("warmup")?,
+                samples: list.field("samples")?,
+                acceptance: list.field("acceptance")?,
+            }),
+            _ => return Err(Failure::unfit("inference")),
+        })
+    }
 }
 
-/// Blocks have keys of their own, or their draws would be correlated.
-fn read_key(call: &Fields) -> Result<Key> {
-    Ok(Key::new(call.seed("seed")?, Purpose::Inference).at(call.size("block")?))
+impl Read<'_> for Normal {
+    fn read(value: Value<'_>) -> Outcome<Self> {
+        fit(match value.reals() {
+            Some(&[centre, variance]) if variance > 0.0 => Some(Self { centre, variance }),
+            _ => None,
+        })
+    }
+}
+
+fields! {
+    /// The fit of one block at its mode.
+    struct Mode<'a> {
+        #[flat] mixture: Mixture<'a>,
+        #[stored] capture: &'a [f64],
+        #[stored] shared_p: bool,
+        #[stored] learns_capture: bool,
+        block: usize,
+        #[stored] seed: u64,
+    }
+
+    struct StoredPriors {
+        odds: Normal,
+        tail: Normal,
+    }
+
+    struct InferCall<'a> {
+        #[flat] cells: BlockOfCells<'a>,
+        #[flat] mode: Mode<'a>,
+        #[flat] inference: Inference,
+        #[stored] priors: Vec<StoredPriors>,
+        #[stored] responsibilities: Table<'a>,
+        anchors: Option<&'a [f64]>,
+    }
+
+    struct StoredGuide<'a> {
+        mean: &'a [f64],
+        width: usize,
+        genes: usize,
+        frame: &'a [f64],
+        directions: Table<'a>,
+        stretch: &'a [f64],
+        local: &'a [f64],
+        skew: &'a [f64],
+    }
+
+    struct DrawCall<'a> {
+        #[flat] mode: Mode<'a>,
+        // One or the other.
+        #[stored] guide: Option<StoredGuide<'a>>,
+        #[stored] samples: Option<Table<'a>>,
+        draws: Positions,
+    }
+}
+
+impl Mode<'_> {
+    fn layout(&self) -> Result<Layout> {
+        let reference =
+            Parameters { components: self.mixture.components()?, capture: self.capture.to_vec() };
+        Layout::new(reference, self.shared_p, self.learns_capture)
+    }
+
+    /// Blocks have keys of their own, or their draws would be correlated.
+    fn key(&self) -> Key {
+        Key::new(self.seed, Purpose::Inference).at(self.block)
+    }
 }
 
 fn write_guide(guide: Guide) -> Outcome<List> {
@@ -47,16 +118,19 @@ fn write_guide(guide: Guide) -> Outcome<List> {
     ))
 }
 
-fn read_guide(stored: &Fields) -> Result<Guide> {
-    let (width, n_blocks) = (stored.size("width")?, stored.size("genes")?);
-    let values = |name: &'static str| stored.reals(name).map(<[f64]>::to_vec);
+fn read_guide(stored: StoredGuide<'_>) -> Result<Guide> {
+    let triangles = |entries: &[f64]| Triangles {
+        width: stored.width,
+        n_blocks: stored.genes,
+        entries: entries.to_vec(),
+    };
     let guide = Guide {
-        mean: values("mean")?,
-        frame: Triangles { width, n_blocks, entries: values("frame")? },
-        directions: stored.table("directions")?.to_owned(),
-        stretch: values("stretch")?,
-        local: Triangles { width, n_blocks, entries: values("local")? },
-        skew: values("skew")?,
+        mean: stored.mean.to_vec(),
+        frame: triangles(stored.frame),
+        directions: stored.directions.to_owned(),
+        stretch: stored.stretch.to_vec(),
+        local: triangles(stored.local),
+        skew: stored.skew.to_vec(),
     };
     guide.check().map(|()| guide)
 }
@@ -64,28 +138,30 @@ fn read_guide(stored: &Fields) -> Result<Guide> {
 // The stored form of the uncertainty, and for SVI and NUTS the parameters at its mean.
 #[extendr]
 fn native_infer(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (layout, priors) = (read_layout(&call)?, read_priors(&call)?);
+    reply(&call, |call: InferCall, session| {
+        let (counts, layout, key) = (call.cells.counts()?, call.mode.layout()?, call.mode.key());
+        let priors: Vec<_> = call
+            .priors
+            .iter()
+            .map(|&StoredPriors { odds, tail }| GenePriors { odds, tail })
+            .collect();
         let problem = Problem {
             layout: &layout,
             priors: &priors,
-            responsibilities: call.table("responsibilities")?,
-            capture_prior: read_prior(&call)?,
+            responsibilities: call.responsibilities.view(),
+            capture_prior: capture_prior(call.anchors),
         };
         let centre = |mean: &[f64]| layout.parameters(mean).map(write_parameters);
-        let found = match call.text("inference")? {
-            "laplace" => {
-                let guide =
-                    run_on_block(&call, |counts, progress| laplace(counts, problem, progress))?;
-                list!(guide = write_guide(guide)?)
+        let found = match call.inference {
+            Inference::Laplace => {
+                list!(
+                    guide =
+                        write_guide(session.run(|progress| laplace(&counts, problem, progress))?)?
+                )
             }
-            "svi" => {
-                let (rank, steps, key) =
-                    (call.size("rank")?, call.size("steps")?, read_key(&call)?);
-                let found = run_on_block(&call, |counts, progress| {
-                    svi(counts, problem, rank, steps, key.at(0), progress)
-                })?;
+            Inference::Svi { rank, steps } => {
+                let found = session
+                    .run(|progress| svi(&counts, problem, rank, steps, key.at(0), progress))?;
                 list!(
                     centre = centre(&found.guide.mean)?,
                     guide = write_guide(found.guide)?,
@@ -94,23 +170,15 @@ fn native_infer(call: Robj) -> List {
                     converged = found.converged
                 )
             }
-            _ => {
-                let (count, kept) = (call.size("chains")?, call.size("samples")?);
-                let chains = Chains {
-                    count,
-                    warmup: call.size("warmup")?,
-                    samples: kept,
-                    acceptance: call.number("acceptance")?,
-                };
-                let (key, mut buffer) =
-                    (read_key(&call)?, Buffer::reals(layout.size() * count * kept)?);
+            Inference::Mcmc(chains) => {
+                let kept = chains.count * chains.samples;
+                let mut buffer = Buffer::reals(layout.size() * kept)?;
                 let samples = buffer.as_reals();
-                let found = run_on_block(&call, |counts, progress| {
-                    nuts(counts, problem, chains, key.at(1), samples, progress)
-                })?;
+                let found = session
+                    .run(|progress| nuts(&counts, problem, chains, key.at(1), samples, progress))?;
                 list!(
                     centre = centre(&found.mean)?,
-                    samples = buffer.into_matrix(layout.size(), count * kept, None)?,
+                    samples = buffer.into_matrix(layout.size(), kept, None)?,
                     divergences = found.divergences as f64,
                     gradients = found.gradients as f64,
                     rHat = found.r_hat,
@@ -125,12 +193,9 @@ fn native_infer(call: Robj) -> List {
 // The parameters of the `draws` with these numbers. Those of MCMC come in an order that the seed sets.
 #[extendr]
 fn native_draw_parameters(call: Robj) -> List {
-    reply(|| {
-        let call = Fields::new(&call);
-        let (layout, key, draws) =
-            (read_layout(&call)?, read_key(&call)?.at(2), call.indices("draws")?);
-        let guide = call.optional("guide", Fields::nested)?.as_ref().map(read_guide).transpose()?;
-        let samples = call.optional("samples", Fields::table)?;
+    reply(&call, |DrawCall { mode, guide, samples, draws }, session| {
+        let (layout, key) = (mode.layout()?, mode.key().at(2));
+        let guide = guide.map(read_guide).transpose()?;
         let order = key.permutation(samples.map_or(0, |samples| samples.nrows()));
         let position = |draw: usize| match (&guide, samples) {
             (Some(guide), _) => Ok(guide.draw(key.at(draw))),
@@ -139,7 +204,7 @@ fn native_draw_parameters(call: Robj) -> List {
             }
             _ => Err(Error::Invalid("samples")),
         };
-        let found: Vec<Parameters> = run(&call, |progress| {
+        let found: Vec<Parameters> = session.run(|progress| {
             let one = |&draw: &usize| {
                 progress.advance(1.0 / draws.len() as f64)?;
                 layout.parameters(&position(draw)?)

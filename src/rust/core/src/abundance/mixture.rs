@@ -77,7 +77,9 @@ impl<'a> Mixtures<'a> {
         subsample: Option<Subsample>,
     ) -> Result<Self> {
         Error::unless(dof > 0.0, "dof")?;
-        Error::unless(variances.iter().all(|&variance| variance > 0.0), "variance")?;
+        if !variances.iter().all(|&variance| variance > 0.0) {
+            return Err(Error::Numerical("the bandwidth is not a positive number"));
+        }
         let typical = variances.map_axis(Axis(0), |axis| {
             (axis.iter().map(|variance| variance.ln()).sum::<f64>() / axis.len() as f64).exp()
         });

@@ -64,7 +64,11 @@ pub fn from_affinities(affinities: &dyn Counts) -> Result<Graph> {
     let rows = block.cells().enumerate().map(|(cell, entries)| {
         let others = || entries.iter().filter(|&(other, weight)| other != cell && weight > 0.0);
         let total: f64 = others().map(|(_, weight)| weight).sum();
-        Error::unless(total > 0.0 && total.is_finite(), "graph")?;
+        Error::unless(total > 0.0, "graph")?;
+        Error::unless_finite(
+            &[total],
+            "the affinities of a cell add up to more than a number can hold",
+        )?;
         Ok(others().map(|(other, weight)| (other as u32, weight / total)).collect())
     });
     from_rows(rows)

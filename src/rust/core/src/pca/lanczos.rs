@@ -110,7 +110,9 @@ pub fn largest_eigenpairs(
 fn eigenpairs_of(upper: &[Vec<f64>], wanted: usize) -> Result<(Vec<f64>, Mat<f32>)> {
     let size = upper.len();
     let matrix = Mat::from_fn(size, size, |row, column| upper[row.max(column)][row.min(column)]);
-    let eigen = matrix.self_adjoint_eigen(Side::Lower).map_err(|_| Error::Invalid("values"))?;
+    let eigen = matrix
+        .self_adjoint_eigen(Side::Lower)
+        .map_err(|_| Error::Numerical("the principal components did not converge"))?;
     let values = (0..wanted).map(|pair| eigen.S()[size - 1 - pair].max(0.0)).collect();
     Ok((values, Mat::from_fn(size, wanted, |row, pair| eigen.U()[(row, size - 1 - pair)] as f32)))
 }

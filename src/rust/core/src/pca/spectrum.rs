@@ -56,5 +56,9 @@ pub fn symmetric_eigenvalues(matrix: &[f64]) -> Result<Vec<f64>> {
     Error::unless(size * size == matrix.len(), "gram")?;
     let rising =
         MatRef::from_column_major_slice(matrix, size, size).self_adjoint_eigenvalues(Side::Lower);
-    Ok(rising.map_err(|_| Error::Invalid("gram"))?.into_iter().rev().collect())
+    Ok(rising
+        .map_err(|_| Error::Numerical("the eigenvalues did not converge"))?
+        .into_iter()
+        .rev()
+        .collect())
 }

@@ -139,7 +139,7 @@ fn couplings(
         let mut gradient = vec![0.0; position.len()];
         let value =
             joint.log_posterior_and_gradient(position, &mut gradient, progress.uncounted())?;
-        Error::unless(value.is_finite(), "parameters")?;
+        Error::unless_finite(&[value], "the posterior is not finite around the fitted parameters")?;
         frame.transposed_times(&mut gradient);
         Ok(Array1::from(gradient))
     };
@@ -172,8 +172,9 @@ fn couplings(
         return Ok((basis, Vec::new()));
     }
 
-    let eigen =
-        projected.self_adjoint_eigen(Side::Lower).map_err(|_| Error::Invalid("parameters"))?;
+    let eigen = projected
+        .self_adjoint_eigen(Side::Lower)
+        .map_err(|_| Error::Numerical("the curvature of the posterior could not be found"))?;
     let values: Vec<f64> = (0..steps).map(|pair| eigen.S()[pair].abs().max(1e-8)).collect();
     let mut kept: Vec<usize> = (0..steps).collect();
     kept.sort_by(|&a, &b| values[b].ln().abs().total_cmp(&values[a].ln().abs()));

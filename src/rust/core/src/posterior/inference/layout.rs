@@ -111,8 +111,8 @@ impl Layout {
     }
 
     pub fn parameters(&self, position: &[f64]) -> Result<Parameters> {
-        let sound = position.len() == self.size() && position.iter().all(|x| x.is_finite());
-        Error::unless(sound, "position")?;
+        Error::unless(position.len() == self.size(), "position")?;
+        Error::unless_finite(position, "a draw of the parameters is not finite")?;
         let mut parameters = self.reference.clone();
         for (index, component) in parameters.components.iter_mut().enumerate() {
             if self.model.shared_odds {

@@ -53,7 +53,10 @@ fn run_chain(
 ) -> Result<Effort> {
     let (metric, size) = (target.metric, target.dim());
     // The library wraps our errors in its own. An interrupt is still on record in `progress`.
-    let failure = |_| progress.check().err().unwrap_or(Error::Invalid("parameters"));
+    let lost = Error::Numerical(
+        "a Markov chain could not start or go on, since the posterior is not finite there",
+    );
+    let failure = |_| progress.check().err().unwrap_or(lost.clone());
     let mut settings =
         DiagNutsSettings { num_tune: warmup as u64, num_draws: kept as u64, ..Default::default() };
     settings.adapt_options.step_size_settings.target_accept = acceptance;
@@ -91,7 +94,7 @@ impl LogpError for Error {
 }
 
 /// Ends a trajectory as a divergence.
-const OUT_OF_BOUNDS: Error = Error::Invalid("position");
+const OUT_OF_BOUNDS: Error = Error::Numerical("the posterior is not finite");
 
 impl HasDims for Target<'_> {
     fn dim_sizes(&self) -> HashMap<String, u64> {

@@ -63,7 +63,7 @@ pub fn optimize(
         counted.advance(1.0 / steps as f64)?;
     }
     let last = elbo(joint, &guide, key.at(0), progress)?;
-    Error::unless(guide.mean.iter().all(|mean| mean.is_finite()), "parameters")?;
+    Error::unless_finite(&guide.mean, "variational inference diverged")?;
     let fell = last.0 < first.0 - 3.0 * first.1.hypot(last.1) - 1.0;
     Ok(Variational { guide, elbo: last, converged: last.0.is_finite() && !fell })
 }

@@ -141,7 +141,8 @@ pub fn pieces_over(log_capture: &[f64], model: Model) -> Result<Vec<Chebyshev>> 
 }
 
 fn span(log_capture: &[f64], room: f64) -> Result<(f64, f64)> {
-    Error::unless(!log_capture.is_empty() && log_capture.iter().all(|z| z.is_finite()), "capture")?;
+    Error::unless(!log_capture.is_empty(), "capture")?;
+    Error::unless_finite(log_capture, "the capture of a cell is zero or not finite")?;
     let low = log_capture.iter().copied().fold(f64::INFINITY, f64::min);
     let high = log_capture.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     Ok((low - room, high + room))
