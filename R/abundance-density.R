@@ -49,33 +49,31 @@ sampleDensity <- function(
   verbose = NULL
 ) {
   session <- .session(threads, verbose, seed)
-  .openPath(environment(), session)
-  input <- .readEmbeddedCells(x, sample, dimred)
+  input <- .readEmbeddedCells(.openPath(x, NULL, session)$x, sample, dimred)
   .sampleDensity(input, .densitySettings(input, variance, dof, leaveOut, maxCells, at), session)
 }
 
-# The cells as .readCells() gives them, with their `sample`, their `points` and the name of those, `dimred`.
+# The cells, with their `sample`, their `points` and the name of those, `dimred`.
 .readEmbeddedCells <- function(x, sample, dimred) {
   if (missing(sample)) {
     .stop("`sample` is needed: the name of a cell column, or each cell's sample.")
   }
   isBare <- !.isContainer(x)
   input <- if (isBare) .bareCells(x, sample, dimred) else .readCells(x)
-  if (input$dim[2L] < 2L) {
-    .stop("`x` has ", .counted(input$dim[2L], "cell"), ". It needs at least 2.")
+  if (input$nCells < 2L) {
+    .stop("`x` has {counted(input$nCells, 'cell')}. It needs at least 2.")
   }
-  input$sample <- .perCellLabels(sample, input, "sample")
+  sample <- .perCellLabels(sample, input, "sample")
   if (!isBare && is.null(dimred)) {
-    .stop("`dimred` is needed: name an embedding of `x` (it has: ", .listSome(.embeddingNames(x), 10L), ").")
+    .stop("`dimred` is needed: name an embedding of `x` (it has: {listed(.embeddingNames(x), 10L)}).")
   }
-  input$dimred <- if (.isString(dimred)) dimred
-  input$points <- if (isBare) .readEmbedding(x, input, "x") else .readEmbedding(dimred, input)
+  points <- if (isBare) .readEmbedding(x, input, "x") else .readEmbedding(dimred, input)
   # Distances are squared in single precision.
-  largest <- max(input$points, -min(input$points))
+  largest <- max(points, -min(points))
   if (largest > 0 && largest < 1e-12) {
     .stop("No coordinate of the embedding reaches 1e-12 in size. Rescale it.")
   }
-  input
+  .with(input, sample = sample, points = points, dimred = if (.isString(dimred)) dimred)
 }
 
 .bareCells <- function(x, sample, dimred) {
@@ -91,11 +89,6 @@ sampleDensity <- function(
   .rowsAsCells(x)
 }
 
-# An embedding has no genes, so no length is taken for theirs.
-.rowsAsCells <- function(table) {
-  list2env(list(cells = .givenRowNames(table), dim = c(-1L, nrow(table))), parent = emptyenv())
-}
-
 # The arguments of sampleDensity(), checked. `at` is the positions of cells, unless there are `coordinates`.
 .densitySettings <- function(input, variance, dof, leaveOut, maxCells, at) {
   isCoordinates <- length(dim(at)) == 2L
@@ -104,25 +97,22 @@ sampleDensity <- function(
     dof = if (identical(dof, Inf)) dof else .checkNumber(dof, 0.01, 1e6),
     leaveOut = .checkFlag(leaveOut),
     maxCells = if (!is.null(maxCells) && !identical(maxCells, Inf)) .checkWhole(maxCells, 2L),
-    at = if (!isCoordinates) .queryCells(at, input),
+    at = if (!isCoordinates) .resolveCells(at, input, "at"),
     coordinates = if (isCoordinates) .readCoordinates(at, input)
   )
   settings$dimnames <- list(if (isCoordinates) .givenRowNames(at) else input$cells[settings$at], levels(input$sample))
-  .checkDensitySize(if (isCoordinates) nrow(at) else length(settings$at), nlevels(input$sample))
-  settings
-}
-
-.checkDensitySize <- function(rows, samples) {
+  rows <- if (isCoordinates) nrow(at) else length(settings$at)
   .checkDense(
-    8 * rows * samples,
-    c("The densities of ", .counted(samples, "sample"), " at ", .counted(rows, "point")),
+    8 * rows * nlevels(input$sample),
+    .say("The densities of {counted(nlevels(input$sample), 'sample')} at {counted(rows, 'point')}"),
     "Check `sample`, ask for fewer points"
   )
+  settings
 }
 
 # A matrix that broadcasts to cells x dimensions; NULL if the cells are to share a bandwidth.
 .readVariance <- function(variance, input) {
-  variance <- variance %||% Find(function(name) name == paste0(input$dimred, "Var"), .embeddingNames(input$container))
+  variance <- variance %||% .varianceBeside(input)
   if (is.null(variance)) {
     return(NULL)
   }
@@ -130,15 +120,9 @@ sampleDensity <- function(
   if (.isString(variance) || length(dim(variance)) == 2L) {
     values <- .readEmbedding(variance, input, "variance")
     if (ncol(values) != size[2L]) {
-      .stop(
-        "`variance`",
-        if (.isString(variance)) c(", ", .quote(variance), ","),
-        " has ",
-        .counted(ncol(values), "column"),
-        ", but the embedding has ",
-        size[2L],
-        ". Give the variances that belong to it."
-      )
+      named <- if (.isString(variance)) .say(", {quoted(variance)},")
+      .stop("`variance`{named} has {counted(ncol(values), 'column')}, but the embedding has {size[2L]}. Give the
+        variances that belong to it.")
     }
   } else if (is.numeric(variance) && length(variance) %in% c(1L, size)) {
     values <- if (length(variance) == size[1L]) cbind(.align(variance, input, 2L, "variance")) else t(variance)
@@ -153,44 +137,24 @@ sampleDensity <- function(
   matrix(.checkValues(c(values), isValid, "from 1e-30 to 1e15", "variance"), nrow(values))
 }
 
-.queryCells <- function(at, input) {
-  total <- input$dim[2L]
-  cells <- if (is.null(at)) {
-    seq_len(total)
-  } else if (is.character(at) || is.factor(at)) {
-    .matchNames(as.character(at), input$cells, "at", "cell")
-  } else if (is.logical(at) && length(at) == total && !anyNA(at)) {
-    which(at)
-  } else if (is.numeric(at) && all(at %in% seq_len(total))) {
-    at
-  } else {
-    .refuse(
-      "at",
-      paste0("cell names, positions from 1 to ", .number(total), ", a logical vector that long, or a matrix"),
-      at
-    )
+# The name of the embedding's variances. A network's are not lent to an embedding that has taken the place of its own.
+.varianceBeside <- function(input) {
+  x <- input$container
+  name <- Find(function(name) name == paste0(input$dimred, "Var"), .embeddingNames(x))
+  ledger <- .readLedger(x)
+  for (maker in names(Filter(function(record) any(record$embeddings %in% name), ledger$embeddings))) {
+    own <- .holding(x, ledger, "embeddings", maker, .session(verbose = FALSE))$own
+    if (.parts(name) %in% own && !.parts(input$dimred) %in% own) {
+      return(NULL)
+    }
   }
-  if (anyNA(cells)) {
-    .stop("`at` has names that are not cells of `x`: ", .listSome(as.character(at)[is.na(cells)]), ". Remove them.")
-  }
-  if (length(cells) == 0L) {
-    .stop("`at` selects no cell. Select at least one, or leave it out.")
-  }
-  as.integer(cells)
+  name
 }
 
 .readCoordinates <- function(at, input) {
   if (ncol(at) != ncol(input$points) || nrow(at) == 0L) {
-    .stop(
-      "`at` has ",
-      .counted(nrow(at), "row"),
-      " and ",
-      .counted(ncol(at), "column"),
-      ". Give a row for each point, ",
-      "with the ",
-      .counted(ncol(input$points), "dimension"),
-      " of the embedding."
-    )
+    .stop("`at` has {counted(nrow(at), 'row')} and {counted(ncol(at), 'column')}. Give a row for each point, with the
+      {counted(ncol(input$points), 'dimension')} of the embedding.")
   }
   .readEmbedding(at, .rowsAsCells(at), "at")
 }

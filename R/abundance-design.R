@@ -6,16 +6,13 @@
 #   group         for each sample, its condition, or else its value in the tested column
 #   sides         the samples of the numerator and of the reference; NULL unless two groups are compared
 #   isReplicated  whether the effect could be estimated without any one sample
+#   variables     the covariates, or the variables of the design: a data frame with a row for each sample
+#   arguments     those that would give the same model again
 
 .checkSamples <- function(input) {
-  if (nlevels(input$sample) > max(2, input$dim[2L] / 2)) {
-    .stop(
-      "`sample` has ",
-      .counted(nlevels(input$sample), "label"),
-      " for ",
-      .counted(input$dim[2L], "cell"),
-      ". Give the sample that each cell came from, not the cell's own name."
-    )
+  if (nlevels(input$sample) > max(2, input$nCells / 2)) {
+    .stop("`sample` has {counted(nlevels(input$sample), 'label')} for {counted(input$nCells, 'cell')}. Give the sample
+      that each cell came from, not the cell's own name.")
   }
 }
 
@@ -29,33 +26,40 @@
 .groupModel <- function(input, condition, contrast, covariates) {
   group <- .perSample(.perCellLabels(condition, input, "condition"), input, "condition")
   contrast <- .chooseContrast(contrast, levels(group))
-  nuisance <- lapply(.readCovariates(covariates, input), function(values) {
+  covariates <- .readCovariates(covariates, input)
+  nuisance <- lapply(covariates, function(values) {
     if (is.factor(values)) .indicators(values, levels(values)[-1L]) else cbind(values)
   })
   nuisance <- c(list("the other conditions" = .indicators(group, setdiff(levels(group), contrast))), nuisance)
   names(nuisance)[-1L] <- .quote(names(nuisance)[-1L])
-  .newModel(nuisance, as.double(group == contrast[1L]), contrast, group)
+  variables <- .sampleTable(covariates, input)
+  arguments <- list(
+    condition = if (.isString(condition)) condition else group[input$sample],
+    contrast = contrast,
+    covariates = if (length(covariates) > 0L) variables
+  )
+  model <- .newModel(nuisance, as.double(group == contrast[1L]), contrast, group)
+  .with(model, variables = variables, arguments = arguments)
+}
+
+.sampleTable <- function(variables, input) {
+  `rownames<-`(list2DF(as.list(variables), nlevels(input$sample)), levels(input$sample))
 }
 
 .indicators <- function(labels, levels) outer(as.character(labels), levels, "==") + 0
 
 .chooseContrast <- function(contrast, levels) {
   if (length(levels) == 1L) {
-    .stop("`condition` is ", .quote(levels), " for every cell. It needs at least two levels.")
+    .stop("`condition` is {quoted(levels)} for every cell. It needs at least two levels.")
   }
   if (is.null(contrast) && length(levels) > 2L) {
-    .stop(
-      "`condition` has ",
-      length(levels),
-      " levels: ",
-      .listSome(levels, 10L),
-      ". Choose two with `contrast = c(numerator, reference)`."
-    )
+    .stop("`condition` has {length(levels)} levels: {listed(levels, 10L)}. Choose two with
+      `contrast = c(numerator, reference)`.")
   }
   chosen <- if (is.null(contrast)) {
     rev(levels)
   } else if (is.atomic(contrast)) {
-    as.character(contrast)
+    .labelText(contrast)
   }
   if (setequal(names(contrast), c("numerator", "reference"))) {
     chosen <- chosen[order(names(contrast))]
@@ -72,16 +76,9 @@
   own <- values[match(seq_len(nlevels(input$sample)), sample)]
   mixed <- sort(unique(sample[unclass(values) != unclass(own)[sample]]))
   if (length(mixed) > 0L) {
-    .stop(
-      "`",
-      argument,
-      "` varies within ",
-      .counted(length(mixed), "sample"),
-      ": ",
-      .listAt(mixed, levels(input$sample)),
-      ". It must describe whole samples. If these are donors with several samples, give each sample a label of its ",
-      "own, and add the donor as a covariate."
-    )
+    .stop("`{argument}` varies within {counted(length(mixed), 'sample')}: {listedAt(mixed, levels(input$sample))}. It
+      must describe whole samples. If these are donors with several samples, give each sample a label of its own, and
+      add the donor as a covariate.")
   }
   own
 }
@@ -106,7 +103,7 @@
 # The row for each cell, in a table of cells or of named samples.
 .covariateRows <- function(table, input) {
   names <- .givenRowNames(table)
-  if (nrow(table) != input$dim[2L] && all(levels(input$sample) %in% names)) {
+  if (nrow(table) != input$nCells && all(levels(input$sample) %in% names)) {
     return(match(as.character(input$sample), names))
   }
   .rowsForCells(matrix(nrow = nrow(table), ncol = 0L, dimnames = list(names, NULL)), input, "covariates")
@@ -123,23 +120,32 @@
 }
 
 .refuseIntegers <- function(name) {
-  .stop(
-    "The covariate ",
-    .quote(name),
-    " holds integers. Are they labels, such as donors, or a number, such as an age? ",
-    "Convert it with factor() or with as.double()."
-  )
+  .stop("The covariate {quoted(name)} holds integers. Are they labels, such as donors, or a number, such as an age?
+    Convert it with factor() or with as.double().")
 }
 
 .formulaModel <- function(input, design, contrast) {
-  frame <- .modelFrame(design, input)
+  variables <- .designVariables(design, input)
+  frame <- .blamingDesign(stats::model.frame(design, variables, na.action = stats::na.pass, drop.unused.levels = TRUE))
+  # The formula's own environment could hold anything, and would be saved with the record.
+  others <- variables[!names(variables) %in% names(input$cellColumns)]
+  others <- lapply(others, function(values) if (length(values) > 1L) values[input$sample] else values)
+  environment(design) <- if (length(others) > 0L) list2env(others, parent = globalenv()) else globalenv()
+  .with(
+    .frameModel(frame, input, contrast),
+    variables = .sampleTable(variables[lengths(variables) > 1L], input),
+    arguments = list(design = design, contrast = contrast)
+  )
+}
+
+.frameModel <- function(frame, input, contrast) {
   terms <- attr(frame, "terms")
   # Whatever the user's options, a level's coefficient compares it with the first level.
   coding <- lapply(Filter(Negate(is.numeric), frame), function(labels) "contr.treatment")
   matrix <- .blamingDesign(stats::model.matrix(terms, frame, contrasts.arg = if (length(coding) > 0L) coding))
   if (!all(is.finite(matrix))) {
     bad <- which(rowSums(!is.finite(matrix)) > 0)
-    .stop("`design` is missing or infinite for the samples ", .listAt(bad, levels(input$sample)), ". Check its terms.")
+    .stop("`design` is missing or infinite for the samples {listedAt(bad, levels(input$sample))}. Check its terms.")
   }
   tested <- .chooseCoefficient(contrast, colnames(matrix))
   term <- attr(matrix, "assign")
@@ -167,30 +173,24 @@
 }
 
 # The variables of `design`, for each sample. They are cell columns, or else vectors that the formula can see.
-.modelFrame <- function(design, input) {
+.designVariables <- function(design, input) {
   isPlain <- inherits(design, "formula") && length(design) == 2L && !any(c("|", "offset", ".") %in% all.names(design))
   terms <- if (isPlain) .blamingDesign(stats::terms(design))
   if (!isPlain || attr(terms, "intercept") == 0L || length(attr(terms, "term.labels")) == 0L) {
     .stop("`design` must be a formula such as `~ donor + dose`: one-sided, with an intercept and fixed effects alone.")
   }
-  variables <- lapply(stats::setNames(nm = all.vars(design)), function(name) {
+  lapply(stats::setNames(nm = all.vars(design)), function(name) {
     value <- if (name %in% names(input$cellColumns)) name else get0(name, environment(design))
     if (is.null(value) || is.function(value)) {
-      .stop(
-        "`design` uses ",
-        .quote(name),
-        ", which is neither a cell column of `x` (it has: ",
-        .listSome(as.character(names(input$cellColumns)), 10L),
-        ") nor a vector with a value for each cell."
-      )
+      .stop("`design` uses {quoted(name)}, which is neither a cell column of `x` (it has:
+        {listed(as.character(names(input$cellColumns)), 10L)}) nor a vector with a value for each cell.")
     }
     if (length(value) == 1L && !name %in% names(input$cellColumns)) value else .sampleVariable(value, input, name)
   })
-  .blamingDesign(stats::model.frame(terms, variables, na.action = stats::na.pass, drop.unused.levels = TRUE))
 }
 
 .blamingDesign <- function(expression) {
-  tryCatch(expression, error = function(error) .stop("`design` cannot be evaluated: ", conditionMessage(error), "."))
+  tryCatch(expression, error = function(error) .stop("`design` cannot be evaluated: {conditionMessage(error)}."))
 }
 
 # The position of the coefficient among `names`, of which the first is the intercept.
@@ -239,23 +239,6 @@
   )
 }
 
-.stopConfounded <- function(contrast, culprits) {
-  .stop(
-    "The effect of ",
-    .describeContrast(contrast),
-    " cannot be estimated: ",
-    if (length(culprits) == 0L) {
-      "it is the same for every sample."
-    } else {
-      c(
-        "it is confounded with ",
-        paste(culprits, collapse = " and "),
-        ". Drop what is confounded, or add samples that separate the two."
-      )
-    }
-  )
-}
-
 .describeContrast <- function(contrast) paste(.quote(contrast[[1L]]), "against", .quote(contrast[[2L]]))
 
 # The cells that each sample's shares refer to.
@@ -265,16 +248,13 @@
   if (is.null(totals)) {
     return(as.double(sizes))
   }
-  if (.isString(totals) || (length(totals) == input$dim[2L] && !all(samples %in% names(totals)))) {
+  if (.isString(totals) || (length(totals) == input$nCells && !all(samples %in% names(totals)))) {
     totals <- stats::setNames(.sampleVariable(totals, input, "totals"), samples)
   }
   lacking <- setdiff(samples, names(totals))
   if (length(lacking) > 0L) {
-    .stop(
-      "`totals` has no value named ",
-      .listSome(lacking),
-      ". Name each by its sample, as table() does, or give a cell column."
-    )
+    .stop("`totals` has no value named {listed(lacking)}. Name each by its sample, as table() does, or give a cell
+      column.")
   }
   own <- stats::setNames(c(totals)[.matchNames(samples, names(totals), "totals", "sample")], samples)
   own <- .checkValues(
@@ -285,14 +265,18 @@
   )
   absent <- setdiff(names(totals)[totals > 0], samples)
   if (length(absent) > 0L) {
-    .stop(
-      "`totals` names ",
-      .counted(length(absent), "sample"),
-      " without a cell in `x`: ",
-      .listSome(absent),
-      ". Leaving them out would hide their depletion. Test the whole object, with the lineage's cells in `at`; or, if ",
-      "they are no part of the comparison, drop them from `totals`."
-    )
+    .stop("`totals` names {counted(length(absent), 'sample')} without a cell in `x`: {listed(absent)}. Leaving them out
+      would hide their depletion. Test the whole object, with the lineage's cells in `at`; or, if they are no part of
+      the comparison, drop them from `totals`.")
   }
   unname(own)
+}
+
+.stopConfounded <- function(contrast, culprits) {
+  effect <- .describeContrast(contrast)
+  if (length(culprits) == 0L) {
+    .stop("The effect of {effect} cannot be estimated: it is the same for every sample.")
+  }
+  .stop("The effect of {effect} cannot be estimated: it is confounded with {paste(culprits, collapse = ' and ')}. Drop
+    what is confounded, or add samples that separate the two.")
 }

@@ -4,7 +4,8 @@
 #'
 #' @inheritParams summarizeAbundance
 #' @param dimred The embedding to draw: its name, or a matrix with cells in rows. By default a UMAP or t-SNE that `x`
-#'   holds, or else the embedding that was tested. Its first two dimensions are drawn or, of a network's `z`, the
+#'   holds, or else the embedding that was tested, unless that was replaced since. Its first two dimensions
+#'   are drawn or, of a network's `z`, the
 #'   two that vary most.
 #' @param by Per cell: its cluster or type. Each gets a row of the plot, in place of the embedding.
 #' @param value What is shown: `"effect"`, `"logRatio"` or `"t"` for each cell; or, with `by`, `"share"` for each
@@ -25,29 +26,20 @@
 plotDiffAbundance <- function(x, dimred = NULL, by = NULL, value = "effect", fdr = 0.1, from = NULL) {
   .checkChoice(value, c("effect", "logRatio", "t", "share"))
   .checkNumber(fdr, 0, 1)
-  input <- .readAbundance(x, from)
+  input <- .readAbundance(x, from, .session(verbose = FALSE))
   if (!is.null(by) && !is.null(dimred)) {
     .stop("Give `dimred` for a plot on an embedding, or `by` for a plot by group, but not both.")
   }
-  by <- if (!is.null(by)) .perCellLabels(by, input, "by")
+  by <- if (!is.null(by)) .asGroups(.perCell(by, input, "by"))
   isMasked <- value != "share" && fdr < 1 && !all(is.na(input$values$fdr))
-  plot <- if (value == "share") .plotShares(input, by) else .plotCells(input, dimred, by, value, if (isMasked) fdr)
+  plot <- if (value == "share") .plotShares(input, by) else .plotCalls(input, dimred, by, value, if (isMasked) fdr)
   plot + ggplot2::ggtitle(paste("Abundance of", .describeContrast(input$record$contrast))) + .plotTheme()
 }
 
-.abundanceChange <- function(input) {
-  # The rows of a data frame are recorded by number if they have no names.
-  if (input$isSubset) .describeCellChange(list(cells = input$cells), input, sum(input$record$samples$cells))
-}
-
-.plotCells <- function(input, dimred, by, value, fdr) {
+.plotCalls <- function(input, dimred, by, value, fdr) {
   cells <- data.frame(value = input$values[[value]])
   if (all(is.na(cells$value))) {
-    .stop(
-      "This result has no ",
-      .quote(value),
-      " for these cells. Plot `value = \"effect\"`, for cells that were tested."
-    )
+    .stop("This result has no {quoted(value)} for these cells. Plot `value = \"effect\"`, for cells that were tested.")
   }
   cells$shown <- if (is.null(fdr)) cells$value else ifelse(input$values$fdr < fdr, cells$value, NA_real_)
   label <- c(effect = "effect (ln fold change)", logRatio = "log density ratio", t = "moderated t")[[value]]
@@ -75,14 +67,19 @@ plotDiffAbundance <- function(x, dimred = NULL, by = NULL, value = "effect", fdr
     ggplot2::labs(colour = sub(" (", "\n(", label, fixed = TRUE)) +
     .caption(
       if (!is.null(fdr)) paste0("Grey: not called at an FDR of ", fdr, "."),
-      .abundanceChange(input),
+      input$notes,
       .thinningNote(nrow(cells), sum(isTested))
     )
 }
 
 .embeddingToShow <- function(input) {
   held <- .embeddingNames(input$container)
-  found <- c(held[order(match(tolower(held), c("umap", "tsne")), na.last = NA)], intersect(input$record$dimred, held))
+  maps <- held[order(match(tolower(held), c("umap", "tsne")), na.last = NA)]
+  replaced <- intersect(.partNames(input$changed, "embedding"), held)
+  found <- setdiff(c(maps, intersect(input$record[["dimred"]], held)), replaced)
+  if (length(found) == 0L && length(replaced) > 0L) {
+    .stop("The embedding {quoted(replaced)} was replaced after the test. Call runAbundance() again, or give `dimred`.")
+  }
   if (length(found) == 0L) {
     .stop("Give the embedding to draw as `dimred`, or plot by group with `by`.")
   }
@@ -105,7 +102,7 @@ plotDiffAbundance <- function(x, dimred = NULL, by = NULL, value = "effect", fdr
     ggplot2::geom_point(size = 2, alpha = 0.8, position = if (isGrouped) ggplot2::position_dodge(0.5) else "identity") +
     ggplot2::scale_x_sqrt() +
     .colourScale(shares$condition) +
-    .caption("Each point is a sample.", .abundanceChange(input)) +
+    .caption("Each point is a sample.", input$notes) +
     ggplot2::labs(
       x = "share of each sample (square-root scale)",
       y = NULL,

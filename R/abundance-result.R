@@ -1,57 +1,42 @@
 # How a result of runAbundance() is kept, in a container or a data frame, and read back.
 
-.abundanceKey <- "limpid.abundance"
-
 .abundanceFields <- c("logRatio", "effect", "t", "p", "fdr")
 
-.storedAbundance <- function(x) .adapterFor(x)$getState(x, .abundanceKey)
-
-# `sample` is the user's argument. The samples are kept as a cell column, which follows subsets as a record cannot.
-.newAbundanceRecord <- function(input, model, totals, sample, name) {
-  sampleColumn <- if (.isString(sample)) sample else paste0(name, ".sample")
-  list(
-    formatVersion = .formatVersion,
-    contrast = model$contrast,
-    samples = data.frame(
-      sample = levels(input$sample),
-      group = model$group,
-      cells = tabulate(input$sample),
-      total = totals
-    ),
-    sampleColumn = sampleColumn,
-    columns = c(paste0(name, ".", .abundanceFields), if (!.isString(sample)) sampleColumn),
-    dimred = input$dimred,
-    cells = input$cells
-  )
-}
-
-.checkAbundanceTarget <- function(x, input, record, name) {
-  if (.isContainer(x)) {
-    # An embedding has a row for every cell, tested or not.
-    .checkDense(
-      8 * input$dim[2L] * nlevels(input$sample),
-      "The densities' embedding",
-      "Pass the embedding of the cells as `x`, in place of the container"
-    )
-    old <- .storedAbundance(x)[[name]]
-    .checkAnnotations(x, name, record$columns, own = if (!is.null(old)) c(name, old$columns))
+# Where a container is to hold the result: list(name, columns, sampleColumn, own). NULL for a bare embedding. `sample`
+# is the user's argument. The samples are kept as a cell column, which follows subsets as a record cannot.
+.abundanceTarget <- function(input, ledger, sample, name, session) {
+  x <- input$container
+  if (is.null(x)) {
+    return(NULL)
   }
+  # An embedding has a row for every cell, tested or not.
+  .checkDense(
+    8 * input$nCells * nlevels(input$sample),
+    "The densities' embedding",
+    "Pass the embedding of the cells as `x`, in place of the container"
+  )
+  sampleColumn <- if (.isString(sample)) sample else paste0(name, ".sample")
+  columns <- c(paste0(name, ".", .abundanceFields), if (!.isString(sample)) sampleColumn)
+  own <- .holding(x, ledger, "abundance", name, session)$own
+  .checkAnnotationsAreFree(x, name, columns, own)
+  list(name = name, columns = columns, sampleColumn = sampleColumn, own = own)
 }
 
 # `columns` and `densities` are those of the `tested` cells.
-.writeAbundance <- function(x, input, record, columns, densities, tested, name) {
-  rows <- match(seq_len(input$dim[2L]), tested)
+.writeAbundance <- function(input, ledger, target, record, columns, densities, tested) {
+  rows <- match(seq_len(input$nCells), tested)
   columns <- lapply(columns, `[`, rows)
-  if (!.isContainer(x)) {
+  if (is.null(target)) {
     return(.abundanceFrame(columns, input, record))
   }
-  adapter <- .adapterFor(x)
-  columns <- stats::setNames(c(columns, list(input$sample))[seq_along(record$columns)], record$columns)
-  stale <- setdiff(.storedAbundance(x)[[name]]$columns, c(record$columns, record$sampleColumn))
-  x <- adapter$setCellColumns(x, input, c(columns, stats::setNames(vector("list", length(stale)), stale)))
+  made <- .parts(target$name, target$columns)
+  read <- .parts(input$dimred, setdiff(target$sampleColumn, target$columns))
+  record <- c(record, target[c("columns", "sampleColumn")], list(read = .keysOf(input$container, read)))
+  columns <- stats::setNames(c(columns, list(input$sample))[seq_along(target$columns)], target$columns)
   densities <- if (anyNA(rows)) densities[rows, , drop = FALSE] else densities
-  x <- adapter$setEmbeddings(x, input, stats::setNames(list(densities), name))
-  .putState(x, adapter, .abundanceKey, name, record)
+  x <- .setCellColumns(.removeParts(input$container, input, setdiff(target$own, c(made, read))), input, columns)
+  x <- .setEmbeddings(x, input, stats::setNames(list(densities), target$name))
+  .writeLedger(x, .putEntry(ledger, "abundance", target$name, .with(record, made = .keysOf(x, made))))
 }
 
 .abundanceFrame <- function(columns, input, record) {
@@ -64,37 +49,53 @@
   structure(frame, contrast = record$contrast, record = record, class = c("limpidAbundance", "data.frame"))
 }
 
-# The cells as .readCells() gives them, with the `record`, the `values` of each field, and their `sample`.
-.readAbundance <- function(x, from) {
-  input <- if (.isContainer(x)) .readStoredAbundance(x, from) else .readAbundanceFrame(x)
-  .checkFormat(input$record$formatVersion, "result")
+# The cells, with the `record`, the `values` of each field, their `sample`, what has `changed` since, and `notes`.
+.readAbundance <- function(x, from, session) {
+  input <- if (.isContainer(x)) .readStoredAbundance(x, from, session) else .readAbundanceFrame(x)
   samples <- input$record$samples
-  input$sample <- factor(input$sample, samples$sample)
-  if (input$dim[2L] == 0L || anyNA(input$sample) || any(tabulate(input$sample, nrow(samples)) > samples$cells)) {
-    .stop("The cells of `x`, or their samples, are not those that were tested. Call runAbundance() again.")
+  sample <- factor(.labelText(input$sample), samples$sample)
+  if (input$nCells == 0L || anyNA(sample) || any(tabulate(sample, nrow(samples)) > samples$cells)) {
+    .stopOtherCells()
   }
-  input$isSubset <- input$dim[2L] < sum(samples$cells)
-  input
+  .with(input, sample = sample, isSubset = input$nCells < sum(samples$cells))
 }
 
-.readStoredAbundance <- function(x, from) {
-  records <- .storedAbundance(x)
-  if (length(records) == 0L) {
+.stopOtherCells <- function() {
+  .stop("The cells of `x`, or their samples, are not those that were tested. Call runAbundance() again.")
+}
+
+.readStoredAbundance <- function(x, from, session) {
+  ledger <- .readLedger(x)
+  names <- .recordNames(x, ledger, "abundance", session)
+  if (length(names) == 0L) {
     .stop("`x` holds no result of runAbundance(). Call that first.")
   }
-  name <- .chooseStored(from, unique(names(records)), "abundance result", "from")
-  if (length(unique(records[names(records) == name])) > 1L) {
+  name <- .chooseStored(from, names, "abundance result", "from")
+  standing <- .standing(x, ledger, "abundance", name, session)
+  if (length(standing$claims) > 1L) {
     .stop("`x` was combined from objects that were tested apart. Call runAbundance() on the whole of it.")
   }
   input <- .readCells(x)
-  input$record <- records[[name]]
-  lost <- setdiff(c(input$record$columns, input$record$sampleColumn), names(input$cellColumns))
+  record <- .soleRecord(standing, "Call runAbundance() on the whole of it.")
+  lost <- setdiff(c(record$columns, record$sampleColumn), names(input$cellColumns))
   if (length(lost) > 0L) {
-    .stop("`x` has lost the cell columns ", .listSome(lost), ". Call runAbundance() again.")
+    .stop("`x` has lost the cell columns {listed(lost)}. Call runAbundance() again.")
   }
-  input$values <- lapply(stats::setNames(paste0(name, ".", .abundanceFields), .abundanceFields), .perCell, input, "x")
-  input$sample <- .perCell(input$record$sampleColumn, input, "x")
-  input
+  # The densities are not needed.
+  if (!all(.parts(columns = record$columns) %in% standing$own)) {
+    .requireOwn(standing, "runAbundance()")
+  }
+  if (.parts(columns = record$sampleColumn) %in% standing$changed) {
+    .stopOtherCells()
+  }
+  .with(
+    input,
+    record = record,
+    values = lapply(stats::setNames(paste0(name, ".", .abundanceFields), .abundanceFields), .perCell, input, "x"),
+    sample = .perCell(record$sampleColumn, input, "x"),
+    changed = standing$changed,
+    notes = standing$notes
+  )
 }
 
 .readAbundanceFrame <- function(x) {
@@ -102,13 +103,17 @@
   if (!inherits(x, "limpidAbundance") || is.null(record) || !all(.abundanceFields %in% names(x))) {
     .refuse("x", "what runAbundance() returned, with all its columns", x)
   }
-  input <- .rowsAsCells(x)
-  input$record <- record
-  input$cellColumns <- input$values <- as.list(x)
+  .checkFormat(record$formatVersion, "result")
   # Rows that were renumbered after sorting or subsetting no longer say which cells they are.
   rows <- match(attr(x, "row.names"), record$cells)
-  input$sample <- record$cellSamples[if (identical(x$effect, record$effect[rows])) rows else NA]
-  input
+  .with(
+    .newCells(.givenRowNames(x), nrow(x), as.list(x)),
+    record = record,
+    values = as.list(x),
+    sample = record$cellSamples[if (identical(x$effect, record$effect[rows])) rows else NA],
+    changed = NULL,
+    notes = .subsetNote(nrow(x), sum(record$samples$cells))
+  )
 }
 
 .describeCalls <- function(values, contrast) {

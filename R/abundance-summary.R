@@ -8,7 +8,7 @@
 #'
 #' @inheritParams limpid-arguments
 #' @param x What [runAbundance()] returned: a container or a data frame.
-#' @param by Per cell: its cluster or type.
+#' @param by Per cell: its cluster or type. Cells without one form the group `"(no label)"`.
 #' @param fdr The false discovery rate below which a cell counts as called.
 #' @param from The `name` of the result, if `x` holds several.
 #' @return A data frame with a row for each group of cells:
@@ -25,11 +25,11 @@
 summarizeAbundance <- function(x, by, fdr = 0.1, from = NULL, verbose = NULL) {
   session <- .session(verbose = verbose)
   .checkNumber(fdr, 0, 1)
-  input <- .readAbundance(x, from)
+  input <- .readAbundance(x, from, session)
   if (missing(by)) {
     .stop("`by` is needed: the name of a cell column, or each cell's cluster.")
   }
-  by <- .perCellLabels(by, input, "by")
+  by <- .asGroups(.perCell(by, input, "by"))
   if (input$isSubset) {
     .inform(session, "`x` was subset after the test. Shares are the cells that are left, over the whole samples.")
   }

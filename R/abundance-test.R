@@ -46,8 +46,8 @@
 #'
 #' Its attribute `"contrast"` names the numerator and the reference. A container is returned with the cell columns
 #' `<name>.logRatio` and so on, and with the result of [sampleDensity()] as the embedding `<name>`. A `sample` that was
-#' not a cell column becomes `<name>.sample`. The contrast and the samples are recorded under `name` in
-#' `metadata(x)$limpid.abundance` or `Misc(x, "limpid.abundance")`.
+#' not a cell column becomes `<name>.sample`. The contrast, the samples, their covariates and the call are recorded
+#' under `name`; see [limpid-ledger].
 #' @references Smyth (2004). Linear models and empirical Bayes methods for assessing differential expression in
 #'   microarray experiments. Statistical Applications in Genetics and Molecular Biology 3:3.
 #' @seealso [summarizeAbundance()] and [plotDiffAbundance()].
@@ -79,18 +79,22 @@ runAbundance <- function(
   session <- .session(threads, verbose, seed)
   .checkString(name)
   .checkFlag(center)
-  .openPath(environment(), session)
-  input <- .readEmbeddedCells(x, sample, dimred)
+  opened <- .openPath(x, NULL, session)$x
+  ledger <- .readLedger(opened)
+  if (is.character(x) && .isContainer(opened)) {
+    ledger <- .noteFiles(ledger, .matricesOf(opened)$counts)
+  }
+  input <- .readEmbeddedCells(opened, sample, dimred)
   .checkSamples(input)
   settings <- .testSettings(input, list(...))
   model <- .readModel(input, condition, contrast, covariates, design)
-  totals <- .readTotals(totals, input)
-  k <- if (!is.null(k)) .checkWhole(k, 1L, input$dim[2L] - 1L)
+  samples <- data.frame(sample = levels(input$sample), group = model$group, cells = tabulate(input$sample))
+  samples$total <- .readTotals(totals, input)
+  k <- if (!is.null(k)) .checkWhole(k, 1L, input$nCells - 1L)
   # A task holds the candidates of 2,048 cells.
   .checkMemory(1.6e4 * max(k, 0), "The search for neighbours", "Lower `k`")
-  record <- .newAbundanceRecord(input, model, totals, sample, name)
-  .checkAbundanceTarget(x, input, record, name)
-  .warnOfFewSamples(model)
+  target <- .abundanceTarget(input, ledger, sample, name, session)
+  .warnOfFewSamples(model, session)
 
   estimates <- .native(
     native_abundance_estimates,
@@ -100,7 +104,7 @@ runAbundance <- function(
     sample = as.integer(input$sample),
     at = settings$at,
     design = model$matrix,
-    totals = totals,
+    totals = samples$total,
     k = k
   )
   if (is.null(settings$variance) && !is.null(estimates$sharedVariance)) {
@@ -108,12 +112,25 @@ runAbundance <- function(
   }
   densities <- .sampleDensity(input, settings, session)
   columns <- c(
-    list(logRatio = .logRatios(densities, model, record$samples, session)),
-    .testEffects(estimates, model, center, doubt = if (is.null(k)) .walkDoubt else 0)
+    list(logRatio = .logRatios(densities, model, samples, session)),
+    .testEffects(estimates, model, center, extraVariance = if (is.null(k)) .walkVariance else 0)
   )
-  .inform(session, .describeCalls(columns, model$contrast))
-  record <- c(record, list(k = k, steps = if (is.null(k)) estimates$steps, center = center))
-  .writeAbundance(x, input, record, columns, densities, settings$at, name)
+  .inform(session, "{(.describeCalls(columns, model$contrast))}")
+
+  arguments <- list(
+    sample = if (.isString(sample)) sample else input$sample,
+    dimred = dimred,
+    totals = if (!is.null(totals)) stats::setNames(samples$total, samples$sample),
+    k = k,
+    name = name,
+    center = center,
+    seed = session$seedSoFar(),
+    ...
+  )
+  record <- .newRecord(input, session, c(arguments, model$arguments), samples = samples, dimred = input$dimred)
+  record <- c(record, model[c("contrast", "variables")], list(design = model$matrix, k = k, center = center))
+  record$steps <- if (is.null(k)) estimates$steps
+  .writeAbundance(input, ledger, target, record, columns, densities, settings$at)
 }
 
 # What `...` passes to the densities.
@@ -124,22 +141,17 @@ runAbundance <- function(
   if (length(dim(arguments$at)) == 2L) {
     .stop("runAbundance() tests cells, so `at` cannot be coordinates. Name cells, or use sampleDensity().")
   }
-  arguments$at <- sort(unique(.queryCells(arguments$at, input)))
+  arguments$at <- sort(unique(.resolveCells(arguments$at, input, "at")))
   do.call(.densitySettings, c(list(input), arguments))
 }
 
-.warnOfFewSamples <- function(model) {
+.warnOfFewSamples <- function(model, session) {
   if (!model$isReplicated) {
-    .warn(
-      "The comparison of ",
-      .describeContrast(model$contrast),
-      " rests on a sample that has no replicate, so there ",
-      "are no p-values. `logRatio` and `effect` only describe these samples."
-    )
+    .warn(session, "The comparison of {(.describeContrast(model$contrast))} rests on a sample that has no replicate, so
+      there are no p-values. `logRatio` and `effect` only describe these samples.")
   } else if (max(lengths(model$sides), if (is.null(model$sides)) nrow(model$matrix) / 2) <= 2) {
-    .warn(
-      "With two samples against two, false discoveries can be more frequent than `fdr` says. Trust only large effects."
-    )
+    .warn(session, "With two samples against two, false discoveries can be more frequent than `fdr` says. Trust only
+      large effects.")
   }
 }
 
@@ -161,14 +173,14 @@ runAbundance <- function(
 # Walks overlap so much that a data set holds only some dozens of independent ones, which can make the variances look
 # more alike than they are. This much is added to the variance of their logs; it keeps the prior's degrees of freedom
 # below 11. Chosen on null comparisons among the donors of Kang et al. (2018).
-.walkDoubt <- 0.2
+.walkVariance <- 0.2
 
-.testEffects <- function(estimates, model, center, doubt) {
+.testEffects <- function(estimates, model, center, extraVariance) {
   effect <- estimates$effect - if (center) .shortestHalfMean(estimates$effect) else 0
   t <- p <- rep(NA_real_, length(effect))
   if (model$isReplicated) {
     df <- nrow(model$matrix) - ncol(model$matrix)
-    moderated <- .moderateVariances(estimates$residualSquares / df, df, doubt)
+    moderated <- .moderateVariances(estimates$residualSquares / df, df, extraVariance)
     t <- effect / sqrt(estimates$unscaledVariance * moderated$variances)
     p <- 2 * stats::pt(-abs(t), moderated$df)
   }
@@ -184,11 +196,11 @@ runAbundance <- function(
 
 # Shrinks variances on `df` degrees of freedom to a scaled inverse chi-squared prior, fitted by the moments of their
 # logs (Smyth 2004).
-.moderateVariances <- function(variances, df, doubt = 0) {
+.moderateVariances <- function(variances, df, extraVariance = 0) {
   typical <- stats::median(variances)
   floored <- pmax(variances, 1e-5 * if (typical > 0) typical else 1)
   logs <- log(floored) - digamma(df / 2) + log(df / 2)
-  excess <- max(stats::var(logs) - trigamma(df / 2), 0, na.rm = TRUE) + doubt
+  excess <- max(stats::var(logs) - trigamma(df / 2), 0, na.rm = TRUE) + extraVariance
   pooledDf <- as.double(df) * length(variances)
   if (excess == 0) {
     return(list(variances = mean(floored), df = pooledDf))

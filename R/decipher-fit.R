@@ -10,7 +10,7 @@
 #' @section Genes:
 #' All genes with counts are fitted, up to 5,000. Of more, the 2,000 are taken whose log-normalised counts vary most,
 #' beyond the trend with the mean, and a message says so. A cell's depth is its total over the fitted genes. [denoise()]
-#' leaves the observed values of the other genes as they are.
+#' leaves the observed values of the other genes as they are, with a warning.
 #'
 #' @section Training:
 #' Adam runs on batches of cells. After each epoch the validation cells are scored with a running average of the
@@ -33,7 +33,8 @@
 #' @param ... Passed to `fitDecipher()`.
 #' @return `fitDecipher()` gives a fit; see [limpidNetwork] for its methods. `runDecipher()` gives the container, with
 #'   the fit and the embeddings `"decipherV"`, `"decipherZ"` and `"decipherZVar"` (the posterior variances of `z`).
-#'   Trajectories of a fit that it replaces are removed. For a matrix it gives `list(v, z, zVar)`.
+#'   Trajectories of a fit that it replaces are removed, with a warning. For a matrix it gives
+#'   `list(v, z, zVar)`.
 #' @references Nazaret et al. (2024). Joint representation and visualization of derailed cell states with Decipher.
 #'   *bioRxiv*.
 #' @examples
@@ -63,7 +64,9 @@ fitDecipher <- function(
   verbose = NULL,
   BPPARAM = NULL
 ) {
-  .runFit("decipher", environment())
+  session <- .session(threads, verbose, seed, BPPARAM)
+  method <- .decipherMethod(mget(.settingsIn(match.call()), environment()))
+  .fitCounts(method, .openInput(x, session, assay, layer, depth), session, assumeCounts)
 }
 
 #' @rdname fitDecipher
@@ -81,21 +84,26 @@ runDecipher <- function(
   verbose = NULL,
   BPPARAM = NULL
 ) {
-  .runNetwork("decipher", c(v = "V", z = "Z", zVar = "ZVar"), environment(), list(...))
+  arguments <- list(name = name, assay = assay, layer = layer, assumeCounts = assumeCounts, ...)
+  session <- .session(threads, verbose, seed, BPPARAM)
+  .runNetwork(x, .decipherMethod(list(...)), fit, c(v = "V", z = "Z", zVar = "ZVar"), arguments, session)
 }
 
-.decipherDenoiser <- function() {
-  .networkDenoiser(
-    fitDecipher,
-    .checkDecipherSettings,
-    .fitDecipher,
+.decipherMethod <- function(given = list()) {
+  .newMethod("decipher", c("limpidDecipher", "limpidNetwork"), fitDecipher, given)
+}
+
+.describeMethod.limpidDecipher <- function(method) {
+  list(
     title = "Decipher",
     sentence = "Cells were modelled by Decipher, an autoencoder with two latent spaces",
-    sources = "decipher"
+    sources = "decipher",
+    figure = "The loss during training."
   )
 }
 
-.checkDecipherSettings <- function(settings, input) {
+.checkSettings.limpidDecipher <- function(method, input) {
+  settings <- method$settings
   c(
     list(
       dimV = .checkWhole(settings$dimV, 1L, 256L, "dimV"),
@@ -106,8 +114,7 @@ runDecipher <- function(
   )
 }
 
-.fitDecipher <- function(input, session, settings) {
-  sizes <- c("dimV", "dimZ", "beta", "layersV", "layersZ")
-  rotation <- list(matrix = diag(settings$dimV), signs = rep(1, settings$dimZ))
-  .fitNetwork("decipher", "limpidDecipher", input, session, settings, sizes, rotation = rotation)
+.fit.limpidDecipher <- function(method, input, session) {
+  rotation <- list(matrix = diag(method$settings$dimV), signs = rep(1, method$settings$dimZ))
+  .fitNetwork(method, input, session, c("dimV", "dimZ", "beta", "layersV", "layersZ"), rotation = rotation)
 }

@@ -25,7 +25,7 @@
 #' @export
 genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed = NULL, threads = NULL, verbose = NULL) {
   session <- .session(threads, verbose, seed)
-  found <- .findTrajectories(x, trajectory, "trajectory")
+  found <- .findTrajectories(x, .readLedger(x), trajectory, "trajectory", session)
   numbers <- .patternGenes(genes, found, x, session)
   draws <- .checkWhole(draws, 2L, 1000L)
   times <- lapply(found$trajectories, `[[`, "times")
@@ -43,42 +43,6 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
     q25 = column(2L),
     q75 = column(3L)
   )
-}
-
-# The network's numbers of `genes`. Positions refer to the rows of `x` as they are now.
-.patternGenes <- function(genes, found, x, session) {
-  fit <- found$fit
-  if (is.null(genes)) {
-    return(seq_along(fit$rows))
-  }
-  fitted <- list(genes = fit$data$genes, dim = fit$data$dim)
-  if (!is.character(genes) && !is.factor(genes)) {
-    record <- .storedEmbeddings(x)[[found$fitName]]
-    now <- .readMatrix(x, record$source, record[["layer"]], session)
-    if (!identical(now$genes, fitted$genes)) {
-      genes <- now$genes[.resolveGenes(genes, list(dim = dim(now$counts)), "genes")]
-    }
-  }
-  rows <- unique(.resolveGenes(genes, fitted, "genes"))
-  numbers <- match(rows, fit$rows)
-  if (anyNA(numbers)) {
-    .stop(
-      c("`genes` has ", .counted(sum(is.na(numbers)), "gene"), " that the network was not fitted on: "),
-      c(.listAt(rows[is.na(numbers)], fitted$genes), ". Leave them out, or fit again with them in `subsetRow`.")
-    )
-  }
-  numbers
-}
-
-.checkPatternSize <- function(nPoints, nGenes) {
-  subject <- c("The patterns of ", .counted(nGenes, "gene"), " at ", .counted(nPoints, "point"))
-  .checkDense(48 * nPoints * nGenes, subject, "Ask for fewer `genes`")
-}
-
-# A list of points x genes matrices: the means and, given `draws` and a `seed`, the two quartiles.
-.decodePoints <- function(fit, trajectory, kept, numbers, session, ...) {
-  path <- lapply(trajectory[intersect(c("points", "shifts"), names(trajectory))], `[`, kept, TRUE, drop = FALSE)
-  .callNative(native_gene_patterns, session, "Decoding", c(path, list(network = fit$network, genes = numbers, ...)))
 }
 
 #' Rank genes by how their patterns differ between trajectories
@@ -125,10 +89,10 @@ disruptionScores <- function(
   verbose = NULL
 ) {
   session <- .session(threads, verbose, seed)
-  found <- .findTrajectories(x, trajectories, "trajectories")
+  found <- .findTrajectories(x, .readLedger(x), trajectories, "trajectories", session)
   names <- names(found$trajectories)
   if (length(names) < 2L) {
-    .stop("Disruption compares at least two trajectories, but there is only ", .quote(names), ". Add another.")
+    .stop("Disruption compares at least two trajectories, but there is only {quoted(names)}. Add another.")
   }
   stretch <- .checkChoice(align, c("time", "stretch")) == "stretch"
   numbers <- .patternGenes(genes, found, x, session)
@@ -172,4 +136,57 @@ disruptionScores <- function(
       weights = aperm(weights, c(2L, 3L, 1L))
     )
   )
+}
+
+# The network's numbers of `genes`, which are names or positions in `x` as it is now, or else names in the fit.
+.patternGenes <- function(genes, found, x, session) {
+  fit <- found$fit
+  if (is.null(genes)) {
+    return(seq_along(fit$rows))
+  }
+  rows <- if (is.character(genes) || is.factor(genes)) {
+    .pickGenes(genes, fit$data$genes, fit$data$dim[1L], "genes")
+  } else {
+    origin <- .originOf(.readLedger(x), fit)
+    input <- .openInput(x, session, origin$source, origin[["layer"]], leastCells = 1L)
+    .fittedRows(fit, input, .resolveGenes(genes, input, "genes"), session)
+  }
+  numbers <- match(unique(rows), fit$rows)
+  if (anyNA(numbers)) {
+    .stop("`genes` has {counted(sum(is.na(numbers)), 'gene')} that the network was not fitted on:
+      {listedAt(unique(rows)[is.na(numbers)], fit$data$genes)}. Leave them out, or fit again with them in `subsetRow`.")
+  }
+  numbers
+}
+
+# Genes without names may have been reordered, so then the counts must vouch for their positions.
+.fittedRows <- function(fit, input, rows, session) {
+  if (!is.null(input$genes) && identical(input$genes, fit$data$genes)) {
+    return(rows)
+  }
+  genes <- if (!any(input$genes %in% fit$data$genes)) {
+    .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes
+  }
+  if (is.null(genes) && is.null(input$genes)) {
+    .stop("The genes of `x` have no names, and are no longer as they were fitted. Leave out `genes`, or fit again.")
+  }
+  genes[rows] %||% .pickGenes(input$genes[rows], fit$data$genes, fit$data$dim[1L], "genes")
+}
+
+.checkPatternSize <- function(nPoints, nGenes) {
+  .checkDense(
+    48 * nPoints * nGenes,
+    .say("The patterns of {counted(nGenes, 'gene')} at {counted(nPoints, 'point')}"),
+    "Ask for fewer `genes`"
+  )
+}
+
+# A list of points x genes matrices: the means and, given `draws` and a `seed`, the two quartiles.
+.decodePoints <- function(fit, trajectory, kept, numbers, session, ...) {
+  if (isTRUE(trajectory[["isOffNetwork"]])) {
+    .stop("This trajectory was drawn on an edited embedding, which the network cannot decode. Call runDecipher() and
+      runTrajectory() again.")
+  }
+  path <- lapply(trajectory[intersect(c("points", "shifts"), names(trajectory))], `[`, kept, TRUE, drop = FALSE)
+  .callNative(native_gene_patterns, session, "Decoding", c(path, list(network = fit$network, genes = numbers, ...)))
 }

@@ -10,25 +10,43 @@
 #' plotTrajectory(runTrajectory(sce, "cellType", path = c("stem", "fateA")))
 #' @export
 plotTrajectory <- function(x, trajectory = NULL, colorBy = NULL, from = NULL) {
+  session <- .session(verbose = FALSE)
+  ledger <- .readLedger(x)
   if (!is.null(trajectory)) {
-    found <- .findTrajectories(x, trajectory, "trajectory")
-    from <- found$fitName
+    from <- .findTrajectories(x, ledger, trajectory, "trajectory", session)$fitName
   }
-  space <- .decipherSpace(x, from)
+  space <- .decipherSpace(x, ledger, from, session, mayBeEdited = TRUE)
   if (ncol(space$v) < 2L) {
     .stop("A map needs two axes, but this `v` has one. Fit with `dimV = 2`.")
   }
-  shown <- if (is.null(trajectory)) .storedTrajectories(x) else found$trajectories
-  shown <- Filter(function(one) one$fit == space$name, shown)
-  if (is.null(colorBy) && length(shown) == 1L && .timeColumn(names(shown)) %in% names(space$input$cellColumns)) {
-    colorBy <- .timeColumn(names(shown))
+  names <- trajectory %||% names(Filter(function(record) record$fit == space$name, ledger$trajectories))
+  found <- if (length(names) > 0L) .findTrajectories(x, ledger, names, "trajectory", session)
+  if (is.null(found) && space$isEdited) {
+    .requireOwn(space$standing, "runDecipher()")
   }
-  .cellMap(space$v, colorBy, space$input, .describeCellChange(space$record, space$input)) +
+  for (name in names(found$trajectories)) {
+    .checkOnMap(x, name, found$trajectories[[name]], found$standings[[name]], space, session)
+  }
+  if (is.null(colorBy) && length(found$standings) == 1L && found$standings[[1L]]$isOwn) {
+    colorBy <- .timeColumn(names(found$standings))
+  }
+  .cellMap(space$v, colorBy, space$input, space$standing$notes) +
     list(
-      if (length(shown) > 0L) .pathLayers(shown, space$fit$rotation$matrix),
-      .mapAxes("Decipher"),
-      ggplot2::ggtitle("Decipher: the map")
+      if (!is.null(found)) .pathLayers(found$trajectories, space$fit$rotation$matrix),
+      .mapAxes(if (space$isEdited) space$record$embeddings[["v"]] else "Decipher"),
+      ggplot2::ggtitle(if (space$isEdited) "An edited map" else "Decipher: the map")
     )
+}
+
+.checkOnMap <- function(x, name, record, standing, space, session) {
+  isOnMap <- if (space$isEdited || isTRUE(record[["isOffNetwork"]])) {
+    !is.null(record[["read"]]) && length(.changedParts(x, record, standing$own, session)) == 0L
+  } else {
+    identical(record$fitId, space$fit$id)
+  }
+  if (!isOnMap) {
+    .stop("The map that {quoted(name)} was drawn on has been replaced since. Call runTrajectory() again.")
+  }
 }
 
 .pathLayers <- function(trajectories, turn) {

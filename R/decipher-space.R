@@ -1,25 +1,31 @@
 # Reading and turning the space that runDecipher() left in a container.
 
-# list(name, fit, record, input, v, z), with `v` and `z` as they are stored: rotated.
-.decipherSpace <- function(x, from) {
+# list(name, fit, record, standing, isEdited, input, v, z), with `v` and `z` as they are stored: rotated. They must be
+# the network's, unless they `mayBeEdited`.
+.decipherSpace <- function(x, ledger, from, session, mayBeEdited = FALSE) {
   input <- .readCells(x)
-  records <- Filter(function(record) record$method == "decipher", .storedEmbeddings(x))
-  if (length(records) == 0L) {
+  names <- unique(names(Filter(function(record) record$method == "decipher", ledger$embeddings)))
+  if (length(names) == 0L) {
     .stop("`x` holds no Decipher embedding. Make one with runDecipher().")
   }
-  name <- .chooseStored(from, unique(names(records)), "Decipher result", "from")
-  record <- records[[name]]
-  .checkFormat(record$formatVersion, "embedding")
-  if (!record$current || !all(record$embeddings %in% names(.adapterFor(x)$embeddings(x)))) {
-    .stop(
-      "The embeddings of ",
-      .quote(name),
-      " were removed, or its fit was replaced after they were made. Run runDecipher() again, perhaps with a `fit`."
-    )
+  name <- .chooseStored(from, names, "Decipher result", "from")
+  # The counts are not needed, and may be far away.
+  standing <- .judge(.holding(x, ledger, "embeddings", name, session))
+  record <- .soleRecord(standing, "Call runDecipher() on the whole of it.")
+  fit <- .fitOf(ledger, record)
+  embeddings <- record$embeddings[c("v", "z")]
+  if (is.null(fit) || !all(embeddings %in% .embeddingNames(x))) {
+    .stop("The embeddings of {quoted(name)} were removed, or its fit was replaced after they were made. Run
+      runDecipher() again, perhaps with a `fit`.")
   }
-  input$source <- record$source
-  spaces <- lapply(record$embeddings, .readEmbedding, input)
-  c(list(name = name, fit = getFit(x, name), record = record, input = input), spaces)
+  fit <- .checkFit(fit)
+  isEdited <- !all(.parts(embeddings) %in% standing$own)
+  spaces <- lapply(embeddings, .readEmbedding, input)
+  if (isEdited && !(mayBeEdited && ncol(spaces$v) == fit$settings$dimV)) {
+    .requireOwn(standing, "runDecipher()")
+  }
+  input <- .with(input, source = record$source)
+  c(list(name = name, fit = fit, record = record, standing = standing, isEdited = isEdited, input = input), spaces)
 }
 
 # Back to the network's own coordinates.
@@ -48,9 +54,10 @@
 #' sce <- rotateDecipher(sce, v1 = "pseudotime", v2 = "cellType", v2Order = c("fateA", "fateB"))
 #' @export
 rotateDecipher <- function(x, v1 = NULL, v2 = NULL, v1Order = NULL, v2Order = NULL, from = NULL) {
-  space <- .decipherSpace(x, from)
+  ledger <- .readLedger(x)
+  space <- .decipherSpace(x, ledger, from, .session(verbose = FALSE))
   if (ncol(space$v) != 2L) {
-    .stop("Only a two-dimensional `v` can be rotated, and this one has ", ncol(space$v), ". Fit with `dimV = 2`.")
+    .stop("Only a two-dimensional `v` can be rotated, and this one has {ncol(space$v)}. Fit with `dimV = 2`.")
   }
   targets <- list(.axisTarget(v1, v1Order, space$input, "v1"), .axisTarget(v2, v2Order, space$input, "v2"))
   if (all(lengths(targets) == 0L)) {
@@ -60,40 +67,38 @@ rotateDecipher <- function(x, v1 = NULL, v2 = NULL, v1Order = NULL, v2Order = NU
   turn <- .bestRotation(spaces$v, targets)
   # A constant axis has no correlation, and keeps its sign.
   rises <- stats::cov(spaces$z, scale(.turn(spaces$v, turn)))
-  space$fit$rotation <- list(matrix = turn, signs = ifelse(rowSums(rises, na.rm = TRUE) < 0, -1, 1))
-  spaces <- .labelSpaces(.turnSpaces(spaces, space$fit$rotation), space$input$cells)
-  .putState(
-    .writeSpaces(x, space$input, space$record, spaces),
-    .adapterFor(x),
-    .fitsKey,
-    space$name,
-    .sealFit(space$fit)
-  )
+  rotation <- list(matrix = turn, signs = ifelse(rowSums(rises, na.rm = TRUE) < 0, -1, 1))
+  fit <- .sealFit(.with(space$fit, rotation = rotation))
+  ledger <- .putEntry(ledger, "fits", space$name, fit)
+  ledger <- .putEntry(ledger, "embeddings", space$name, .withFit(space$record, space$name, fit))
+  spaces <- .labelSpaces(.turnSpaces(spaces, rotation)[c("v", "z")], space$input$cells)
+  .turnEmbeddings(x, ledger, space$input, space$record$embeddings[c("v", "z")], spaces, space$standing$own)
 }
 
 # A number for each cell, NA for those that are left out; NULL if the axis has no variable.
 .axisTarget <- function(values, order, input, argument) {
   orderArgument <- paste0(argument, "Order")
   if (is.null(values)) {
-    return(if (!is.null(order)) .stop("`", orderArgument, "` needs `", argument, "`. Give both, or neither."))
+    return(if (!is.null(order)) .stop("`{orderArgument}` needs `{argument}`. Give both, or neither."))
   }
   values <- .perCell(values, input, argument)
   if (!is.null(order)) {
     if (!is.atomic(order)) {
       .refuse(orderArgument, "a vector of labels", order)
     }
-    order <- unique(as.character(order))
-    .refuseUnknown(order, unique(as.character(values)), orderArgument, "label", c("`", argument, "`"), "Check them.")
-    values <- factor(as.character(values), order)
+    order <- unique(.labelText(order))
+    values <- .labelText(values)
+    .refuseUnknown(order, unique(values), orderArgument, "label", .say("`{argument}`"), "Check them.")
+    values <- factor(values, order)
   } else if (is.character(values)) {
     values <- factor(values)
     if (nlevels(values) > 2L) {
-      .stop("`", argument, "` is text, which has no order. List its labels in order with `", orderArgument, "`.")
+      .stop("`{argument}` is text, which has no order. List its labels in order with `{orderArgument}`.")
     }
   }
   values <- as.double(values)
   if (any(is.infinite(values)) || length(unique(values[!is.na(values)])) < 2L) {
-    .stop("`", argument, "` must be finite and take at least two values. Use a variable that differs between cells.")
+    .stop("`{argument}` must be finite and take at least two values. Use a variable that differs between cells.")
   }
   values
 }
@@ -135,14 +140,19 @@ rotateDecipher <- function(x, v1 = NULL, v2 = NULL, v1Order = NULL, v2Order = NU
 #' @export
 geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
   session <- .session(threads, verbose)
-  space <- .decipherSpace(x, from)
+  ledger <- .readLedger(x)
+  space <- .decipherSpace(x, ledger, from, session)
+  if ("counts" %in% .standing(x, ledger, "embeddings", space$name, session)$changed) {
+    .stop("`x` no longer holds the counts that {quoted(space$name)} was made from. Call runDecipher() again.")
+  }
   input <- .readInput(x, session, space$record$source, space$record[["layer"]], assumeCounts = TRUE, fit = space$fit)
-  if (input$dim[2L] < 2L) {
+  input <- .recognize(space$fit, input, session)
+  if (input$nCells < 2L) {
     .stop("A covariance needs at least 2 cells, but `x` has one. Use more cells.")
   }
-  recipe <- c(list(method = "decipher"), .networkRecipe(space$fit, input, integer(), NULL, session))
+  recipe <- .recipe(space$fit, input, integer(), NULL, session)
   axes <- do.call(cbind, .labelSpaces(space[c("v", "z")], space$input$cells))
-  axes <- scale(axes[.rowsForCells(axes, input, "x"), , drop = FALSE], scale = FALSE) / (input$dim[2L] - 1)
+  axes <- scale(axes[.rowsForCells(axes, input, "x"), , drop = FALSE], scale = FALSE) / (input$nCells - 1)
   show <- .progressBar(session, "Imputing", environment())
   covariances <- 0
   # Blocks of 16 MB.
@@ -154,9 +164,9 @@ geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
   .geneTable(.fittedGenes(space$fit), covariances)
 }
 
-# Names, or else rows.
-.fittedGenes <- function(fit) fit$data$genes[fit$rows] %||% fit$rows
-
 .geneTable <- function(genes, values) {
   data.frame(gene = genes, values, row.names = if (is.character(genes) && !anyDuplicated(genes) && !anyNA(genes)) genes)
 }
+
+# Names, or else rows.
+.fittedGenes <- function(fit) fit$data$genes[fit$rows] %||% fit$rows

@@ -1,8 +1,5 @@
-# By name: the `fit` that each belongs to, its `path` of clusters, its `centroids`, `points` and `times`, and perhaps
-# `shifts` of z. Places are in the network's own coordinates, so a rotation leaves them valid.
-.trajectoriesKey <- "limpid.trajectories"
-
-.storedTrajectories <- function(x) .adapterFor(x)$getState(x, .trajectoriesKey)
+# A trajectory's record has its `path` of clusters, its `centroids`, `points` and `times`, and perhaps `shifts` of z.
+# Places are in the network's own coordinates, so a rotation leaves them valid.
 
 .timeColumn <- function(name) paste0(name, ".time")
 
@@ -31,7 +28,7 @@
 #'
 #' @inheritParams rotateDecipher
 #' @inheritParams limpid-arguments
-#' @param clusters Per cell: a label, such as a cluster or a cell type.
+#' @param clusters Per cell: a label, such as a cluster or a cell type. Cells without one are on no path.
 #' @param path The clusters to pass through, in order.
 #' @param start,end In place of `path`: each a cluster or a gene.
 #' @param cells The cells to use, such as those of one condition: a logical vector or column, names or positions. They
@@ -58,51 +55,57 @@ runTrajectory <- function(
   verbose = NULL
 ) {
   session <- .session(threads, verbose)
-  space <- .decipherSpace(x, from)
+  ledger <- .readLedger(x)
+  space <- .decipherSpace(x, ledger, from, session, mayBeEdited = TRUE)
   input <- space$input
-  .checkAnnotations(x, columns = .timeColumn(.checkString(name)), own = .timeColumn(names(.storedTrajectories(x))))
+  column <- .timeColumn(.checkString(name))
+  .checkAnnotationsAreFree(x, columns = column, own = .holding(x, ledger, "trajectories", name, session)$own)
   if (missing(clusters)) {
     .stop("Give `clusters`: a cell column with cluster labels, or a label for each cell.")
   }
-  isUsed <- .resolveCells(cells, input)
-  # Cells that are left out need no label.
-  labels <- .perCell(clusters, input, "clusters")
-  used <- list(dim = c(0L, sum(isUsed)), cells = input$cells[isUsed])
-  labels <- .perCellLabels(labels[isUsed], used, "clusters")
-  spaces <- lapply(.unturn(space)[c("v", "z")], function(values) values[isUsed, , drop = FALSE])
-  centroids <- rowsum(spaces$v, labels) / tabulate(labels)
-
   if (is.null(path) == (is.null(start) && is.null(end)) || is.null(start) != is.null(end)) {
     .stop("Give either `path`, or both `start` and `end`.")
   }
+  arguments <- list(clusters = clusters, path = path, start = start, end = end, cells = cells, name = name)
+  isChosen <- seq_len(input$nCells) %in% .resolveCells(cells, input, "cells")
+  labels <- .asLabels(.perCell(clusters, input, "clusters"))
+  isUsed <- isChosen & !is.na(labels)
+  if (sum(isUsed) < 2L) {
+    .stop("`clusters` labels {counted(sum(isUsed), 'cell')} of those in `cells`. A path needs at least two.")
+  }
+  labels <- droplevels(labels[isUsed])
+  spaces <- lapply(.unturn(space)[c("v", "z")], function(values) values[isUsed, , drop = FALSE])
+  centroids <- rowsum(spaces$v, labels) / tabulate(labels)
+
   if (is.null(path)) {
     large <- levels(labels)[tabulate(labels) > .smallCluster]
     findEnd <- function(value, argument) .findEnd(value, argument, labels, large, isUsed, space, session)
     ends <- c(findEnd(start, "start"), findEnd(end, "end"))
     touching <- .touchingClusters(spaces$v, factor(labels, large), session)
     path <- .treePath(centroids[large, , drop = FALSE], touching, ends[1L], ends[2L])
-    .inform(session, "The path is ", .listSome(path, Inf), ".")
+    .inform(session, "The path is {listed(path, Inf)}.")
   }
   path <- .checkPath(path, levels(labels), is.null(cells))
   line <- .spacePoints(centroids[path, , drop = FALSE])
 
   isOn <- labels %in% path
   spaces <- lapply(spaces, function(values) values[isOn, , drop = FALSE])
-  ownTimes <- .callNative(native_decipher_time, session, "Timing", c(line[c("points", "times")], spaces["v"]))
-  times <- replace(rep(NA_real_, input$dim[2L]), which(isUsed)[isOn], ownTimes)
-  if (!all(isUsed)) {
+  ownTimes <- .native(native_decipher_time, session, "Timing", v = spaces$v, points = line$points, times = line$times)
+  times <- replace(rep(NA_real_, input$nCells), which(isUsed)[isOn], ownTimes)
+  if (!all(isChosen) && !space$isEdited) {
     line$shifts <- .departures(space$fit, spaces, ownTimes, line$times, session)
   }
-  record <- list(
-    formatVersion = .formatVersion,
-    fit = space$name,
+  x <- .setCellColumns(x, input, stats::setNames(list(times), column))
+  record <- .newRecord(
+    input,
+    session,
+    c(arguments, from = space$name),
     path = path,
-    cells = input$cells,
-    nCells = input$dim[2L]
+    isOffNetwork = space$isEdited,
+    made = .keysOf(x, .parts(columns = column)),
+    read = .keysOf(x, .parts(space$record$embeddings[["v"]]))
   )
-  adapter <- .adapterFor(x)
-  x <- adapter$setCellColumns(x, input, stats::setNames(list(times), .timeColumn(name)))
-  .putState(x, adapter, .trajectoriesKey, name, c(record, line))
+  .writeLedger(x, .putEntry(ledger, "trajectories", name, .withFit(c(record, line), space$name, space$fit)))
 }
 
 # How far the cells' z lies from what their v predicts, smoothed along the line: points x dimensions. Two dimensions
@@ -116,32 +119,11 @@ runTrajectory <- function(
   unname(smoothed[, -1L, drop = FALSE] / (smoothed[, 1L] + .departureDoubt))
 }
 
-# A flag for each cell.
-.resolveCells <- function(cells, input) {
-  all <- seq_len(input$dim[2L])
-  if (is.null(cells)) {
-    return(all > 0L)
-  }
-  if (is.character(cells) && !(.isString(cells) && !cells %in% input$cells)) {
-    .refuseUnknown(cells, input$cells, "cells", "name", "`x`", "Check them against the column names.")
-    cells <- .matchNames(cells, input$cells, "cells", "cell")
-  }
-  isUsed <- if (is.numeric(cells) && all(cells %in% all)) {
-    all %in% cells
-  } else if (!is.numeric(cells)) {
-    .perCell(cells, input, "cells")
-  }
-  if (!is.logical(isUsed) || anyNA(isUsed) || sum(isUsed) < 2L) {
-    .refuse("cells", "at least two cells: TRUE or FALSE for each cell, or names, or positions", cells)
-  }
-  isUsed
-}
-
 .checkPath <- function(path, known, usesAll) {
   if (!is.atomic(path) || length(path) < 2L || anyNA(path) || anyDuplicated(path)) {
     .refuse("path", "two or more different clusters, in order", path)
   }
-  path <- as.character(path)
+  path <- .labelText(path)
   holder <- if (usesAll) "`clusters`" else "`clusters`, among `cells`,"
   .refuseUnknown(path, known, "path", "cluster", holder, "Check the labels.")
   path
@@ -152,31 +134,27 @@ runTrajectory <- function(
   if (!is.atomic(value) || length(value) != 1L || is.na(value)) {
     .refuse(argument, "one cluster or one gene", value)
   }
-  value <- as.character(value)
+  value <- .labelText(value)
   if (value %in% large) {
     return(value)
   }
   if (value %in% levels(labels) || length(large) == 0L) {
-    .stop(
-      c("`", argument, "` must lead to a cluster of more than ", .smallCluster, " cells, and ", .quote(value)),
-      " does not. List the clusters with `path`, or merge small ones."
-    )
+    .stop("`{argument}` must lead to a cluster of more than {numeral(.smallCluster)} cells, and {quoted(value)} does
+      not. List the clusters with `path`, or merge small ones.")
   }
-  input <- .readMatrix(space$input$container, space$record$source, space$record[["layer"]], session)
+  input <- .openInput(space$input$container, session, space$record$source, space$record[["layer"]])
   row <- .matchNames(value, input$genes, argument, "gene")
   if (is.na(row)) {
-    .stop(
-      c("`", argument, "` is ", .quote(value), ", which is neither a gene of `x` nor a cluster of the cells in use"),
-      c(" (they have: ", .listSome(levels(labels), 10L), "). Check its spelling.")
-    )
+    .stop("`{argument}` is {quoted(value)}, which is neither a gene of `x` nor a cluster of the cells in use (they have:
+      {listed(levels(labels), 10L)}). Check its spelling.")
   }
-  counts <- as.vector(.asSparse(input$counts[row, , drop = FALSE]))
+  counts <- c(.denseValues(input$matrix, row, seq_len(input$nCells)))
   if (!identical(input$cells, space$input$cells)) {
     counts <- counts[match(space$input$cells, input$cells)]
   }
   means <- tapply(counts[isUsed], labels, mean)[large]
   if (!isTRUE(max(means) > 0)) {
-    .stop("`", argument, "` is the gene ", .quote(value), ", which these clusters do not express. Use another marker.")
+    .stop("`{argument}` is the gene {quoted(value)}, which these clusters do not express. Use another marker.")
   }
   large[which.max(means)]
 }
@@ -205,7 +183,7 @@ runTrajectory <- function(
 # Prim's algorithm from `start`: each cluster joins the tree at its `parent`, so the path is read back from `end`.
 .treePath <- function(centroids, touching, start, end) {
   if (start == end) {
-    .stop("`start` and `end` both lead to the cluster ", .quote(start), ". Choose ends that differ.")
+    .stop("`start` and `end` both lead to the cluster {quoted(start)}. Choose ends that differ.")
   }
   places <- t(centroids)
   path <- match(end, colnames(places))
@@ -234,34 +212,34 @@ runTrajectory <- function(
   reached <- c(0, cumsum(sqrt(rowSums(diff(centroids)^2))))
   total <- reached[length(reached)]
   if (!(total * .pointsPerUnit >= 2 && total * .pointsPerUnit <= 1e5)) {
-    .stop(
-      c("The path has a length of ", format(total, digits = 2L), " in `v`, but must be from 0.04 to 2,000 long. "),
-      "Choose other clusters, or look at plot() of the fit to see whether it has trained."
-    )
+    .stop("The path has a length of {format(total, digits = 2L)} in `v`, but must be from 0.04 to 2,000 long. Choose
+      other clusters, or look at plot() of the fit to see whether it has trained.")
   }
   times <- seq(0, total, length.out = floor(.pointsPerUnit * total))
   along <- function(places) stats::approx(reached, places, times, ties = "ordered", rule = 2L)$y
   list(centroids = centroids, points = unname(apply(centroids, 2L, along)), times = times)
 }
 
-# list(trajectories, fit, fitName) for the `wanted` names, by default all, which must share a fit.
-.findTrajectories <- function(x, wanted, argument) {
+# list(trajectories, standings, fit, fitName) for the `wanted` names, by default all, which must share a fit.
+.findTrajectories <- function(x, ledger, wanted, argument, session) {
   .readCells(x)
-  stored <- .storedTrajectories(x)
+  stored <- unique(names(ledger$trajectories))
   if (length(stored) == 0L) {
     .stop("`x` holds no trajectory. Make one with runTrajectory().")
   }
   if (!is.null(wanted) && (!is.character(wanted) || length(wanted) == 0L)) {
     .refuse(argument, "the names of trajectories", wanted)
   }
-  .refuseUnknown(wanted, names(stored), argument, "name", "`x`", "Name a trajectory from runTrajectory().")
-  stored <- stored[unique(wanted %||% names(stored))]
-  for (trajectory in stored) {
-    .checkFormat(trajectory$formatVersion, "trajectory")
+  .refuseUnknown(wanted, stored, argument, "name", "`x`", "Name a trajectory from runTrajectory().")
+  names <- stats::setNames(nm = unique(wanted %||% stored))
+  standings <- lapply(names, function(name) .standing(x, ledger, "trajectories", name, session))
+  records <- lapply(standings, .soleRecord, "Call runTrajectory() on the whole of it.")
+  fits <- unique(vapply(records, `[[`, "", "fit"))
+  if (length(fits) > 1L || length(unique(lapply(records, `[[`, "fitId"))) > 1L) {
+    .stop("These trajectories lie in different embeddings: {listed(fits)}. Choose some with `{argument}`.")
   }
-  fits <- unique(vapply(stored, `[[`, "", "fit"))
-  if (length(fits) > 1L) {
-    .stop("These trajectories lie in different embeddings: ", .listSome(fits), ". Choose some with `", argument, "`.")
-  }
-  list(trajectories = stored, fit = getFit(x, fits), fitName = fits)
+  fit <- .fitOf(ledger, records[[1L]]) %||%
+    .stop("The fit behind {listed(unname(names))} was replaced or removed. Call runDecipher() and runTrajectory()
+      again.")
+  list(trajectories = records, standings = standings, fit = .checkFit(fit), fitName = fits)
 }

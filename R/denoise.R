@@ -23,12 +23,16 @@
 #' A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 #' matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
 #' whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A
-#' local or DEWAKSS fit applies only to its own counts: denoise, then subset.
+#' local or DEWAKSS fit applies only to all its own counts, in any order: denoise, then subset.
+#'
+#' A fit that is stored in `x` knows its cells by their counts, whatever they are called. On a subset of them it gives
+#' the values that it gives them in the whole, on the same scale.
 #'
 #' @inheritParams limpid-arguments
 #' @param method `"local"` (see [fitLocal()]), `"posterior"` ([fitPosterior()]), `"dewakss"` ([fitDewakss()]),
 #'   `"decipher"` ([fitDecipher()]) or `"vae"` ([fitVae()]), fitted afresh with `...`; or a fit. Without `...`, the
-#'   network of [runDecipher()] or [runVae()] on the same counts is used as it is. [compareDenoisers()] shows which
+#'   network of [runDecipher()] or [runVae()] is used as it is, if all the cells are among its own.
+#'   [compareDenoisers()] shows which
 #'   method suits your data.
 #' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models, so only the
@@ -40,8 +44,9 @@
 #'   `getOption("limpid.maxDense")`.
 #' @param path For `output = "hdf5"`, a new file. The result reads from it, so keep it where it is, also after
 #'   `SaveSeuratRds()`.
-#' @param name The name of the new assay and, if given, of the stored fit. It may replace an earlier result, but
-#'   nothing else. For input that is not the RNA, the default is `"<assay>.denoised"`.
+#' @param name The name of the new assay and, if given, of the stored fit. It may replace an earlier result and that
+#'   result's fit, but nothing else; see [limpid-ledger]. For input that is not the RNA, the default is
+#'   `"<assay>.denoised"`.
 #' @param ... Passed to the function that fits `method`.
 #' @param from In place of `method`, the name of a fit that is stored in `x`. By default it is applied to the assay
 #'   that it came from.
@@ -80,64 +85,56 @@ denoise <- function(
   session <- .session(threads, verbose, seed, BPPARAM)
   isNamed <- .checkString(name) != "denoised"
   path <- .checkOutputPath(output, path)
-  .openPath(environment(), session)
   chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
-  denoiser <- .denoisers()[[chosen$method]]
-  request <- .checkRequest(summary, scale, denoiser, denoiser$scales(chosen$settings))
+  request <- .checkRequest(summary, scale, .traits(chosen$method))
+  arguments <- list(genes = genes, output = output, name = name, path = path, depth = depth, block = block, ...)
 
-  input <- .openForMethod(chosen, x, session, assay, layer, depth, block)
-  adapter <- .adapterFor(x)
+  # All that can be refused without the counts is refused before they are read.
+  input <- .openFor(chosen, x, session, assay, layer, depth, block)
+  x <- input$container
+  ledger <- .readLedger(x)
   rows <- .resolveGenes(genes, input, "genes")
-  output <- .chooseOutput(if (is.null(path)) output else "lazy", c(length(rows), input$dim[2L]), adapter$holdsLazy())
-  if (!isNamed) {
-    name <- paste0(input$prefix, name)
+  output <- .chooseOutput(if (is.null(path)) output else "lazy", c(length(rows), input$nCells), .holdsLazy(x))
+  name <- paste0(if (!isNamed) input$prefix, name)
+  .checkAssayIsFree(x, ledger, name, session)
+  .checkAssayTarget(x, input, name, rows)
+  if (request$scale == "log" && !is.null(input$sizeFactors)) {
+    .logScale(input)
   }
-  .checkNameIsFree(x, adapter, name)
-  adapter$checkTarget(x, input, name, rows)
-  settings <- if (is.null(chosen$fit)) denoiser$check(chosen$settings, input)
-  .loadCounts(input, session, assumeCounts, denoiser$reads(chosen$settings), chosen$fit)
-  if (is.null(chosen$fit) && !is.null(denoiser$reuse) && ...length() == 0L) {
-    chosen$fit <- denoiser$reuse(x, paste0(input$prefix, chosen$method), chosen$method, input, seed)
-  }
-  input$givenDepth <- input$givenDepth %||% .fittedDepth(chosen$fit, input)
-  logScale <- if (request$scale == "log") adapter$logScale(input)
 
-  fit <- chosen$fit %||% denoiser$fit(input, session, settings)
+  fitted <- .obtainFit(chosen, input, ledger, session, assumeCounts)
   if ("sample" %in% request$summary) {
     request$seed <- session$seed()
   }
-  recipe <- do.call(denoiser$recipe, c(list(fit, input, rows, request, session), chosen$applied))
-  recipe <- c(list(method = chosen$method), recipe, logScale)
-  values <- .realize(recipe, input, rows, output, session)
-  if (!is.null(path)) {
-    values <- .writeHdf5(stats::setNames(list(values), name), path, session)[[1L]]
+  result <- .applyFit(fitted$fit, fitted$input, rows, request, chosen$applied, output, session)
+  values <- if (is.null(path)) result$values else .writeHdf5(stats::setNames(result[1L], name), path, session)[[1L]]
+  if (!.isContainer(x)) {
+    return(values)
   }
 
-  fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, chosen$method)
-  record <- c(
-    request,
-    list(
-      formatVersion = .formatVersion,
-      method = chosen$method,
-      fit = fitName,
-      parameterSource = recipe$parameterSource,
-      source = input$source,
-      layer = input$layer,
-      logBase = logScale$logBase,
-      cells = input$cells,
-      nCells = input$dim[2L]
-    )
+  # Only a draw of the molecules is fit to be normalised and modelled as counts.
+  areCounts <- all(request$summary == "sample") && request$scale == "molecules"
+  x <- .putAssay(x, input, name, values, rows, request$scale, areCounts, session)
+  arguments <- c(
+    if (.isFit(chosen$method)) list(from = name) else list(method = chosen$method$method),
+    request[c("summary", "scale")],
+    list(assay = input$source, layer = input$layer, assumeCounts = assumeCounts, seed = session$seedSoFar()),
+    arguments
   )
-  x <- adapter$write(x, input, name, values, rows, record, session)
-  .putState(.storeFit(x, adapter, fitName, fit, session), adapter, .resultsKey, name, record)
+  record <- .recordResult(result, fitted$input, rows, arguments, session)
+  record <- c(record, request, list(method = fitted$fit$method, file = if (!is.null(path)) .filesOf(values)))
+  fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, fitted$fit$method)
+  ledger <- .noteFiles(ledger, input$matrix, fitted$input$unrounded$checksum)
+  .writeLedger(x, .enterResult(ledger, name, record, fitted$fit, fitName, session))
 }
 
-.checkRequest <- function(summary, scale, denoiser, scales) {
+.checkRequest <- function(summary, scale, traits) {
+  scales <- traits$scales
   if (!is.character(summary) || !length(summary) %in% 1:2) {
     .refuse("summary", "one summary or a pair", summary)
   }
-  summary <- unique(vapply(summary, .checkChoice, "", denoiser$summaries, "summary", USE.NAMES = FALSE))
-  if (length(summary) > 1L && !isTRUE(denoiser$pairs)) {
+  summary <- unique(vapply(summary, .checkChoice, "", traits$summaries, "summary", USE.NAMES = FALSE))
+  if (length(summary) > 1L && !traits$pairs) {
     .stop("The second of a pair in `summary` is for gated zeros, and this method has none. Give one summary.")
   }
   scale <- .checkChoice(scale %||% if (identical(summary, "mean")) scales[1L] else "molecules", scales, "scale")
@@ -145,14 +142,39 @@ denoise <- function(
     .stop("`summary` cannot pair a variance with an estimate. Ask for the variance in a call of its own.")
   }
   if ("mode" %in% summary && scale != "molecules") {
-    .stop(
-      "A mode is a number of molecules, and has no meaning on the ",
-      .quote(scale),
-      " scale. Use `scale = \"molecules\"`."
-    )
+    .stop("A mode is a number of molecules, and has no meaning on the {quoted(scale)} scale. Use
+      `scale = \"molecules\"`.")
   }
   if ("variance" %in% summary && scale == "log") {
     .stop("A variance cannot be given on the \"log\" scale. Use `scale = \"molecules\"` or `\"counts\"`.")
   }
   list(summary = summary, scale = scale)
+}
+
+# list(values, recipe, cells), where `cells` are the places of the input's cells in the recipe.
+.applyFit <- function(fit, input, rows, request, applied, output, session) {
+  lined <- .lineUp(fit, input, session)
+  input <- lined$input
+  rows <- lined$genes[rows]
+  logScale <- if (request$scale == "log") .logScale(input)
+  recipe <- c(do.call(.recipe, c(list(fit, input, rows, request, session), applied)), logScale)
+  attr(recipe, "id") <- .digest(list(fit$id, input$checksum, rows, request, logScale, recipe[["batch"]], input$block))
+  values <- .realize(recipe, input$counts, .namesOf(input), rows, lined$cells, output, session)
+  list(values = values, recipe = recipe, cells = lined$cells)
+}
+
+.recordResult <- function(result, input, rows, arguments, session) {
+  recipe <- result$recipe
+  .newRecord(
+    input,
+    session,
+    arguments,
+    nGenes = length(rows),
+    parameterSource = recipe[["parameterSource"]],
+    logBase = recipe[["logBase"]],
+    # What puts the observed counts on the result's scale.
+    factors = (if (isTRUE(recipe[["freemanTukey"]])) recipe$factors else recipe[["sizeFactors"]])[result$cells],
+    counts = .signCounts(input, rows),
+    signature = .signMatrix(result$values, session, attr(recipe, "id"), result$cells)
+  )
 }

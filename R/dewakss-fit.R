@@ -50,7 +50,8 @@
 #' @param graph A graph to use in place of the search, or the name of one in `x` (a `colPair`, or a Seurat graph or
 #'   `Neighbor`). A cells x cells matrix is taken as affinities, each cell's in its row, and only `steps` is searched. A
 #'   list of the cells x neighbours matrices `index` and `distance` replaces only the PCA and the neighbour search.
-#' @return A fit; see [limpidDewakss] for its methods. It applies only to the values that it was made from.
+#' @return A fit; see [limpidDewakss] for its methods. It applies only to the values that it was made from, in any
+#'   order.
 #' @references Tjärnberg et al. (2021). Optimal tuning of weighted kNN- and diffusion-based methods for denoising single
 #'   cell genomics data. *PLOS Computational Biology* 17(1), e1008569.
 #' @examples
@@ -85,48 +86,53 @@ fitDewakss <- function(
   verbose = NULL,
   BPPARAM = NULL
 ) {
-  .runFit("dewakss", environment())
+  session <- .session(threads, verbose, seed, BPPARAM)
+  method <- .dewakssMethod(mget(.settingsIn(match.call()), environment()))
+  .fitCounts(method, .openInput(x, session, assay, layer, depth, block), session, assumeCounts)
 }
 
-.dewakssDenoiser <- function() {
-  list(
-    export = fitDewakss,
-    check = .checkDewakssSettings,
-    fit = .fitDewakss,
-    recipe = .dewakssRecipe,
-    holdsCells = TRUE,
+.dewakssMethod <- function(given = list()) .newMethod("dewakss", "limpidDewakss", fitDewakss, given)
+
+.traits.limpidDewakss <- function(method) {
+  takesCounts <- .takesCounts(method$settings)
+  .newTraits(
+    "mean",
+    if (takesCounts) c("log", "counts", "input") else "input",
     perCell = c("dimred", "graph"),
-    figure = "The search surface. It ranks the graphs, and does not show that denoising helped.",
+    reads = if (takesCounts) "counts" else "values",
+    holdsCells = TRUE
+  )
+}
+
+.describeMethod.limpidDewakss <- function(method) {
+  list(
     sentence = "Cells were averaged with their neighbours, on the graph that DEWAKSS found to predict them best",
     sources = "dewakss",
-    summaries = "mean",
-    scales = function(settings) if (.takesCounts(settings)) c("log", "counts", "input") else "input",
-    reads = function(settings) if (.takesCounts(settings)) "counts" else "values"
+    figure = "The search surface. It ranks the graphs, and does not show that denoising helped."
   )
 }
 
 .takesCounts <- function(settings) .checkChoice(settings$transform, c("ftt", "none"), "transform") == "ftt"
 
-.fitDewakss <- function(input, session, settings) {
+.fit.limpidDewakss <- function(method, input, session) {
+  settings <- method$settings
   if (!.takesCounts(settings) && input$isWhole) {
-    .warn(
-      "`transform = \"none\"` expects normalised values, but those of `x` are all whole numbers. ",
-      "For counts leave out `transform`; otherwise choose the values with `assay` or `layer`."
-    )
+    .warn(session, "`transform = \"none\"` expects normalised values, but those of `x` are all whole numbers. For counts
+      leave out `transform`; otherwise choose the values with `assay` or `layer`.")
   }
   if (settings$exhaustive || any(settings$steps > 1L)) {
     # The packed copy of the counts.
     .checkMemory(6 * input$nonZeros, "Scoring every cell, or several steps,", "Leave out `exhaustive` and `steps`")
   }
   cellsByBlock <- .blocksToFit(input)
-  factors <- if (.takesCounts(settings)) .depthFactors(.depthOf(input), cellsByBlock) else rep(1, input$dim[2L])
+  factors <- if (.takesCounts(settings)) .depthFactors(.depthOf(input), input$block) else rep(1, input$nCells)
   if (.takesCounts(settings)) {
-    .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
+    .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow, session)
   }
   plans <- lapply(cellsByBlock, .planDewakss, settings, input)
   shrunk <- unique(unlist(lapply(plans, `[[`, "shrunk")))
   if (length(shrunk) > 0L) {
-    .inform(session, "The default grid was cut to suit the input: ", paste(shrunk, collapse = "; "), ".")
+    .inform(session, "The default grid was cut to suit the input: {paste(shrunk, collapse = '; ')}.")
   }
 
   fits <- .nativeByBlock(
@@ -142,7 +148,7 @@ fitDewakss <- function(
         freemanTukey = .takesCounts(settings),
         grid = .nativeGrid(plan$grid, settings),
         steps = settings$steps,
-        embedded = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L]),
+        embedded = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$nGenes),
         embedding = plan$embedding,
         neighbors = plan$neighbors,
         affinities = plan$affinities,
@@ -155,8 +161,7 @@ fitDewakss <- function(
   )
   tables <- Map(.scoreTable, fits, plans)
   fit <- .newFit(
-    "dewakss",
-    "limpidDewakss",
+    method,
     input,
     settings,
     scores = .stackBlocks(tables),
@@ -168,18 +173,17 @@ fitDewakss <- function(
     variances = if (is.null(input$block)) fits[[1L]]$variances else lapply(fits, `[[`, "variances")
   )
   if (any(unlist(fit$variances) == 0)) {
-    .inform(
-      session,
-      "Some PCs have no variance to speak of beside the first, so they were left at zero and add nothing."
-    )
+    .inform(session, "Some PCs have no variance to speak of beside the first, so they were left at zero and add
+      nothing.")
   }
   if (length(fit$edges) > 0L) {
-    .inform(session, .describeEdges(fit$edges))
+    .inform(session, "{(.describeEdges(fit$edges))}")
   }
   fit
 }
 
-.checkDewakssSettings <- function(settings, input) {
+.checkSettings.limpidDewakss <- function(method, input) {
+  settings <- method$settings
   wholeNumbers <- function(argument, least, most) {
     if (!is.null(settings[[argument]])) {
       valid <- function(values) values == round(values) & values >= least & values <= most
@@ -206,32 +210,29 @@ fitDewakss <- function(
     bandwidth = .checkChoice(settings$bandwidth, c("neighbor", "global"), "bandwidth"),
     transform = if (.takesCounts(settings)) "ftt" else "none",
     exhaustive = .checkFlag(settings$exhaustive, "exhaustive"),
-    metric = .checkChoice(settings$metric, .metrics, "metric"),
+    metric = .checkChoice(settings$metric, c("euclidean", "cosine", "correlation", "manhattan"), "metric"),
     search = .checkChoice(settings$search, c("auto", "exact", "hnsw"), "search"),
     graph = if (!is.null(settings$graph)) .readGraph(settings$graph, input),
     dimred = if (!is.null(settings$dimred)) .readEmbedding(settings$dimred, input),
     subsetRow = .resolveSubset(settings$subsetRow, input)
   )
-  .refuseUnused(checked)
-  .checkGrid(checked, input$dim[2L])
+  .checkGrid(checked, input$nCells)
   checked
 }
 
-# A setting that belongs to a step which is skipped would silently do nothing.
-.refuseUnused <- function(settings) {
-  beforeNeighbors <- c("subsetRow", "dimred", "pcs", "metric", "search")
-  replaced <- if (is.list(settings$graph)) {
-    beforeNeighbors
-  } else if (!is.null(settings$graph)) {
-    c(beforeNeighbors, "k", "mode", "decay", "bandwidth")
-  } else if (!is.null(settings$dimred)) {
-    "subsetRow"
-  }
-  idle <- c(replaced, if (all(settings$mode == "unweighted")) "decay", if (!"distances" %in% settings$mode) "bandwidth")
-  unused <- unique(idle[!as.logical(Map(identical, settings[idle], .defaultSettings(fitDewakss)[idle]))])
-  if (length(unused) > 0L) {
-    .stop("With this `graph`, `dimred` or `mode`, ", .listSome(unused), " would have no effect. Leave it out.")
-  }
+# Grids are often passed whole, so a setting that is given at its default does not count.
+.checkIdle.limpidDewakss <- function(method, input) {
+  settings <- method$settings
+  given <- settings[!mapply(identical, settings, method$defaults[names(settings)])]
+  given$depth <- input$givenDepth
+  refuse <- function(isSkipped, idle, ...) .refuseIdle(isSkipped, idle, given, ...)
+  ofWeights <- if (!is.list(settings$graph)) c("k", "mode", "decay", "bandwidth", "symmetrize")
+  ofGraph <- c("subsetRow", "dimred", "pcs", "metric", "search", ofWeights)
+  refuse(!is.null(settings$graph), ofGraph, "the making of a graph", "leave out `graph`")
+  refuse(!is.null(settings$dimred), "subsetRow", "the PCA", "leave out `dimred`")
+  refuse(all(settings$mode == "unweighted"), "decay", "weighted graphs", "use another `mode`")
+  refuse(!"distances" %in% settings$mode, "bandwidth", "weights from distances", "use `mode = \"distances\"`")
+  refuse(!.takesCounts(settings), "depth", "the transform", "leave out `transform`")
 }
 
 # One graph for all cells, with each cell's row in its column.
@@ -258,16 +259,16 @@ fitDewakss <- function(
 
 # The graph averages depth-normalised counts, which then go back to the cell's own depth. Undoing the transform after
 # averaging instead would starve weak genes.
-.dewakssRecipe <- function(fit, input, rows, request, session) {
-  .requireFittedCounts(fit, input)
+.recipe.limpidDewakss <- function(fit, input, rows, request, session, ...) {
   onInput <- request$scale == "input"
   list(
+    method = "dewakss",
     graph = fit$graph,
     powers = fit$powers,
     # Smoothing over several steps computes all cells of the genes that are read.
     byGenes = !is.null(fit$powers),
     factors = fit$factors,
     freemanTukey = onInput && .takesCounts(fit$settings),
-    rescale = if (onInput) rep(1, input$dim[2L]) else 1 / fit$factors
+    rescale = if (onInput) rep(1, input$nCells) else 1 / fit$factors
   )
 }

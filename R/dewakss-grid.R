@@ -26,7 +26,7 @@
   if (!is.null(plan$embedding)) {
     reasons$pcs <- paste("`dimred` has", .counted(plan$most$pcs, "column"))
   }
-  defaults <- .defaultGrid(input$dim[2L])
+  defaults <- .defaultGrid(input$nCells)
   if (!is.null(plan$neighbors)) {
     plan$most$k <- nrow(plan$neighbors$index) + 1L
     reasons$k <- paste("`graph` lists", .counted(plan$most$k - 1L, "other cell"))
@@ -58,7 +58,7 @@
   }
   k <- min(max(axes$k), nCells)
   if (as.double(k) * nCells > 1e9) {
-    .stop("`k` goes up to ", .number(k), ", but the limit for these cells is ", .number(1e9 %/% nCells), ". Lower `k`.")
+    .stop("`k` goes up to {numeral(k)}, but the limit for these cells is {numeral(1e+09%/%nCells)}. Lower `k`.")
   }
   # Bytes: a listed neighbour and its edges, scores in both precisions, three terms a setting, and doubles.
   perCell <- c(
@@ -75,7 +75,7 @@
 .checkMetric <- function(metric, pcs) {
   least <- switch(metric, cosine = 2L, correlation = 3L, 1L)
   if (isTRUE(min(pcs) < least)) {
-    .stop("The ", metric, " metric needs `pcs` of at least ", least, ". Use more, or another `metric`.")
+    .stop("The {metric} metric needs `pcs` of at least {least}. Use more, or another `metric`.")
   }
 }
 

@@ -16,7 +16,7 @@
 #'
 #'   `getGraph()` gives the chosen graph for one step, whose rows sum to 1. From a fit it is a sparse cells x cells
 #'   matrix. From a container it is ready to be stored there: a `SelfHits` for `colPair<-`, or a Seurat `Graph`.
-#'   Subsetting the cells of a stored graph loses edges.
+#'   The container must hold all the fit's cells, in any order. Subsetting the cells of a stored graph loses edges.
 #' @examples
 #' sce <- mockCells(nCells = 400, nGenes = 400)
 #' sce <- denoise(sce, "dewakss", pcs = c(5, 10, 20), k = c(10, 30, 90))
@@ -42,16 +42,29 @@ coef.limpidDewakss <- function(object, ...) {
 #' @rdname limpidDewakss
 #' @export
 getGraph <- function(x, from = NULL) {
-  fit <- if (inherits(x, "limpidFit")) .checkFit(x) else .findFit(x, from, "from")[[1L]]
+  ledger <- .readLedger(x)
+  found <- if (.isFit(x)) list(fit = .checkFit(x)) else .findFit(x, ledger, from, "from")
+  fit <- found$fit
   if (fit$method != "dewakss") {
-    .stop("A ", fit$method, " fit has no single graph. Use a fit from fitDewakss().")
-  }
-  if (!inherits(x, "limpidFit") && (!identical(colnames(x), fit$data$cells) || ncol(x) != fit$data$dim[2L])) {
-    .stop("The cells of `x` have changed since the fit. For the graph of the fitted cells, use getGraph(getFit(x)).")
+    .stop("A {fit$method} fit has no single graph. Use a fit from fitDewakss().")
   }
   graph <- Matrix::t(fit$graph)
-  dimnames(graph) <- list(fit$data$cells, fit$data$cells)
-  .adapterFor(x)$asGraph(x, graph)
+  if (.isFit(x)) {
+    return(`dimnames<-`(graph, list(fit$data$cells, fit$data$cells)))
+  }
+  cells <- .fittedCellsIn(x, ledger, found$name, fit)
+  .asGraph(x, `dimnames<-`(graph[cells, cells], list(colnames(x), colnames(x))))
+}
+
+# The fit's cell for each of the container's, which must be all of them.
+.fittedCellsIn <- function(x, ledger, name, fit) {
+  session <- .session(verbose = FALSE)
+  claims <- .standing(x, .putEntry(ledger, "fits", name, fit), "fits", name, session)$claims
+  cells <- if (length(claims) == 1L) claims[[1L]]$cells$places
+  if (ncol(x) != fit$data$dim[2L] || !setequal(cells, seq_len(ncol(x)))) {
+    .stop("The cells of `x` have changed since the fit. For the graph of the fitted cells, use getGraph(getFit(x)).")
+  }
+  cells
 }
 
 #' @rdname limpidDewakss

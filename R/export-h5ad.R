@@ -12,7 +12,7 @@
 #'   become doubles, so that missing values stay missing. A warning names whatever cannot be written, such as a list.
 #' * `obsm` holds each embedding as `X_<name>`.
 #' * `uns` holds the text and numbers of the object's metadata. `uns["limpid"]["assays"]` says, for `X` and each layer,
-#'   its name in R, its scale and log base, and how limpid made it.
+#'   its name in R, its scale and log base, and how limpid made it, if its values are still limpid's.
 #'
 #' When the first assay is a denoised one, the file also has SCRIBE's layout: `layers["original_counts"]`, and
 #' `uns["scribe_denoising"]` with the `method` (the summary), `dataset_index` and `parameter_source`.
@@ -59,7 +59,7 @@ exportH5AD <- function(
   if (!is.null(assays) && (!is.character(assays) || length(assays) == 0L || anyNA(assays))) {
     .refuse("assays", "the names of assays", assays)
   }
-  .openPath(environment(), session)
+  x <- .openPath(x, NULL, session)$x
   isList <- function(value) is.list(value) && !is.data.frame(value) && length(value) > 0L
   if (!is.null(draws) && (!isList(draws) || isList(x))) {
     .refuse("draws", "a list of matrices for one `x`, as drawCounts() returns", draws)
@@ -69,26 +69,29 @@ exportH5AD <- function(
   .checkPaths(paths, overwrite)
   .checkNotSources(c(sets, if (!is.null(draws)) list(x)), paths)
 
+  shared <- if (!is.null(draws)) .openForExport(x, session)
+  .checkDrawnFrom(draws, shared, session)
   plans <- lapply(seq_along(sets), function(index) {
-    session$notes <- session$notes && index == 1L
-    holder <- if (is.null(draws)) sets[[index]] else x
-    contents <- .adapterFor(holder)$contents(holder, session)
-    made <- attr(sets, "made")
-    made$parameterSource <- made$parameterSource[index]
-    first <- if (!is.null(draws)) {
-      list(draw = c(.matrixContents(draws[[index]], session)$matrices$X(), made = list(made)))
-    }
-    matrices <- .matricesToExport(holder, contents, unique(assays), genes, first, originalCounts, session)
-    matrices[[1L]]$made <- matrices[[1L]]$made %||% if (length(made) > 0L) made
-    .planH5ad(holder, contents, matrices, index)
+    made <- .describeDraw(sets, index)
+    holder <- shared %||% .openForExport(sets[[index]], if (index == 1L) session else .quiet(session))
+    first <- if (!is.null(draws)) list(draw = .with(.contents(draws[[index]])$fetch(), made = made))
+    matrices <- .fetchForExport(holder, unique(assays), first, originalCounts, session)
+    matrices[[1L]]$made <- matrices[[1L]]$made %||% made
+    matrices <- .alignForExport(matrices, holder, genes, isChosen = !is.null(assays), isDraw = !is.null(draws))
+    .planH5ad(holder$x, holder$contents, matrices, index)
   })
+  lacking <- unique(unlist(lapply(plans, `[[`, "lacking")))
+  if (length(lacking) > 0L) {
+    .warn(session, "Assay {listed(lacking)} lacks some genes or cells of the first, so it is left out. To write it, name
+      it first in `assays`.")
+  }
   skipped <- unique(unlist(lapply(plans, `[[`, "skipped")))
   if (length(skipped) > 0L) {
-    .warn("An .h5ad file cannot hold these, so they are left out: ", .listSome(skipped, 50L), ".")
+    .warn(session, "An .h5ad file cannot hold these, so they are left out: {listed(skipped, 50L)}.")
   }
   .writeWhole(paths, overwrite, function(drafts) {
     .eachDataSet(length(plans), session, "Exporting", function(index, session) {
-      .writeH5ad(drafts[index], plans[[index]], compression, session$show)
+      .writeH5ad(drafts[index], plans[[index]], compression, session)
     })
   })
 }
@@ -98,57 +101,115 @@ exportH5AD <- function(
   sources <- unlist(lapply(holders, function(holder) .filesOf(.matricesOf(holder))))
   clash <- paths[normalizePath(paths, mustWork = FALSE) %in% normalizePath(as.character(sources), mustWork = FALSE)]
   if (length(clash) > 0L) {
-    .stop(
-      "An assay of `x` is read from ",
-      .listSome(clash),
-      ", so that file cannot be replaced. Choose another `path`."
-    )
+    .stop("An assay of `x` is read from {listed(clash)}, so that file cannot be replaced. Choose another `path`.")
   }
 }
 
-# A named list of matrices as the adapter gives them, with the same genes and cells, and with `made`, the record of a
-# result. `first` is a list of a draw to put before them, or NULL.
-.matricesToExport <- function(x, contents, assays, genes, first, originalCounts, session) {
-  available <- names(contents$matrices)
-  if (!all(assays %in% available) || length(available) == 0L) {
-    .stop(
-      "`x` has no assay",
-      if (!is.null(assays)) c(" ", .listSome(setdiff(assays, available))),
-      " (it has: ",
-      .listSome(available, 10L),
-      "). Choose among those with `assays`."
-    )
+# list(x, contents, results), the last being the holdings of the assays that are limpid's.
+.openForExport <- function(x, session) {
+  ledger <- .readLedger(x)
+  names <- stats::setNames(nm = .recordNames(x, ledger, "results", session))
+  holdings <- lapply(names, function(name) .holding(x, ledger, "results", name, session))
+  results <- Filter(function(holding) holding$isOwn, holdings)
+  list(x = x, contents = .contents(x, names(results), .sourceFinder(x, session), session), results = results)
+}
+
+# Enough of a draw to know it again in its list, without reading a lazy one.
+.markOf <- function(values) {
+  if (is.matrix(values) && length(values) > 0L) {
+    .digest(list(unname(values[, c(1L, ncol(values))]), unname(values[1L, ])))
+  } else if (is(values, "DelayedArray") && .isLazy(values) && DelayedArray::contentIsPristine(values)) {
+    .digest(list(dim(values), DelayedArray::seed(values)@recipe[c("seed", "draw")]))
   }
-  records <- .storedResults(x)
-  fetch <- function(name) c(contents$matrices[[name]](), list(made = records[[name]]))
-  matrices <- c(first, lapply(stats::setNames(nm = assays %||% if (is.null(first)) contents$usual), fetch))
-  if (originalCounts && (!is.null(first) || !is.null(matrices[[1L]]$made))) {
-    source <- contents$countsOf(matrices[[1L]]$made) %||% if (!is.null(first)) available[1L]
-    if (isTRUE(source %in% available) && !"original_counts" %in% names(matrices)) {
-      matrices$original_counts <- c(fetch(source), list(name = source))
+}
+
+# How drawCounts() made this data set; NULL if it did not.
+.describeDraw <- function(sets, index) {
+  made <- attr(sets, "made")
+  # Those of format 1 have no marks.
+  at <- if (is.null(made[["marks"]])) index else match(list(.markOf(sets[[index]])), made$marks)
+  if (!is.null(made) && !is.na(at)) .with(made, parameterSource = made[["parameterSource"]][at])
+}
+
+# Cells without names are matched by position, which takes the very counts that were drawn from.
+.checkDrawnFrom <- function(draws, holder, session) {
+  made <- attr(draws, "made")
+  if (!is.null(made[["checksum"]]) && (is.null(colnames(draws[[1L]])) || is.null(holder$contents$cells))) {
+    counts <- .openInput(holder$x, session, if (.isContainer(holder$x)) made[["source"]], leastCells = 1L)$matrix
+    if (!identical(.survey(.asCounts(counts, session), session)$checksum, made$checksum)) {
+      .stop("The cells of `draws` have no names, and `x` has changed since. Make `draws` with drawCounts(x).")
     }
   }
+}
+
+# A named list of matrices as .contents() gives them, with `made`: how limpid made one. `first` is a list of a draw to
+# put before them, or NULL.
+.fetchForExport <- function(holder, assays, first, originalCounts, session) {
+  contents <- holder$contents
+  if (!all(assays %in% contents$names) || length(contents$names) == 0L) {
+    lacking <- if (!is.null(assays)) paste("", .listSome(setdiff(assays, contents$names)))
+    .stop("`x` has no assay{lacking} (it has: {listed(contents$names, 10L)}). Choose among those with `assays`.")
+  }
+  fetch <- function(name) {
+    matrix <- contents$fetch(name)
+    .checkFilesUnchanged(holder$x, matrix$values, session)
+    .with(matrix, made = .sharedDescription(holder$results[[name]]))
+  }
+  matrices <- c(first, lapply(stats::setNames(nm = assays %||% if (is.null(first)) contents$usual), fetch))
+  if (originalCounts && !"original_counts" %in% names(matrices)) {
+    source <- if (is.null(first)) {
+      .countsBehind(holder, names(matrices)[1L], session)
+    } else {
+      contents$nameOf(first$draw$made[["source"]]) %||% contents$names[1L]
+    }
+    if (isTRUE(source %in% contents$names)) {
+      matrices$original_counts <- .with(fetch(source), name = source)
+    }
+  }
+  matrices
+}
+
+# What the records of a combined result agree on; NULL unless that includes its meaning.
+.sharedDescription <- function(holding) {
+  records <- lapply(holding$claims, `[[`, "record")
+  fields <- c("method", "summary", "scale", "logBase", "fit", "seed", "source", "parameterSource")
+  isShared <- vapply(fields, function(field) length(unique(lapply(records, `[[`, field))) == 1L, NA)
+  if (all(isShared[1:4])) lapply(stats::setNames(nm = fields[isShared]), function(field) records[[1L]][[field]])
+}
+
+# The name of the counts that a result was made from, if they are still those.
+.countsBehind <- function(holder, name, session) {
+  holding <- holder$results[[name]]
+  if (is.null(holding)) {
+    return(NULL)
+  }
+  if (is.null(.pairWithCounts(holder$x, holding, session))) {
+    .warn(session, "`x` no longer holds the counts that {quoted(name)} was made from, so there are no
+      `original_counts`.")
+    return(NULL)
+  }
+  holder$contents$nameOf(holding$claims[[1L]]$record$source)
+}
+
+# The matrices at the same genes and cells. Those that lack some are named in the attribute "lacking".
+.alignForExport <- function(matrices, holder, genes, isChosen, isDraw) {
   if (length(matrices[[1L]]$geneColumns) == 0L) {
-    main <- contents$matrices[[1L]]()
+    main <- holder$contents$fetch(holder$contents$names[1L])
     rows <- .positionsIn(main, matrices[[1L]], 1L)
     matrices[[1L]]$geneColumns <- if (!anyNA(rows)) main$geneColumns[rows, , drop = FALSE]
   }
-
   lead <- matrices[[1L]]
-  rows <- .resolveGenes(genes, list(dim = dim(lead$values), genes = lead$genes), "genes")
-  aligned <- lapply(matrices, .alignMatrix, lead, rows)
+  aligned <- lapply(matrices, .alignMatrix, lead, .pickGenes(genes, lead$genes, nrow(lead$values), "genes"))
   lacking <- names(aligned)[lengths(aligned) == 0L]
-  if (length(lacking) > 0L) {
-    reason <- c(.listSome(lacking), " lacks some genes or cells of ", .quote(names(matrices)[1L]))
-    if (!is.null(first)) {
-      .stop("Assay ", reason, ". Make `draws` with drawCounts(x), and name only `assays` that have their genes.")
+  if (length(lacking) > 0L && (isDraw || isChosen)) {
+    cure <- if (isDraw) {
+      "Make `draws` with drawCounts(x), and name only `assays` that have their genes."
+    } else {
+      "Name the smaller one first in `assays`, or choose `genes` that all have."
     }
-    if (!is.null(assays)) {
-      .stop("Assay ", reason, ". Name the smaller one first in `assays`, or choose `genes` that all have.")
-    }
-    .inform(session, "Assay ", reason, ", so it is left out. To write it, name it first in `assays`.")
+    .stop("Assay {listed(lacking)} lacks some genes or cells of {quoted(names(matrices)[1L])}. {cure}")
   }
-  aligned[lengths(aligned) > 0L]
+  structure(aligned[lengths(aligned) > 0L], lacking = lacking)
 }
 
 # Where the genes (margin 1) or cells (margin 2) of `lead` are in `other`; NA where they are not.
@@ -182,7 +243,7 @@ exportH5AD <- function(
   } else {
     values <- DelayedArray(if (is(values, "Matrix")) as.matrix(values) else values)
     if (!type(values) %in% c("double", "integer", "logical")) {
-      .stop("An assay of `x` holds values of type ", .quote(type(values)), ". Leave it out of `assays`.")
+      .stop("An assay of `x` holds values of type {quoted(type(values))}. Leave it out of `assays`.")
     }
   }
   if (!identical(index, lapply(unname(dim(values)), seq_len))) {

@@ -58,7 +58,7 @@ compareDenoisers <- function(
   methods <- .nameMethods(methods)
   split <- .holdOut(.readMolecules(x, session, assay, layer, depth, block), prop, session)
   # Notes on a fit that is thrown away would only mislead.
-  quiet <- utils::modifyList(session, list(notes = FALSE))
+  quiet <- .quiet(session)
 
   baselines <- list(
     none = function() .score(split, quiet, sparse = split$input$counts),
@@ -77,7 +77,7 @@ compareDenoisers <- function(
   table <- .comparisonTable(scores, split)
   table$heldOut <- !table$method %in% names(Filter(.sawAllMolecules, methods))
   for (row in which(!is.na(table$error))) {
-    .warn(.quote(table$method[row]), " failed, and has no score: ", table$error[row])
+    .warn(session, "{quoted(table$method[row])} failed, and has no score: {table$error[row]}")
   }
   structure(table[c(setdiff(names(table), "error"), "error")], class = c("limpidComparison", "data.frame"))
 }
@@ -96,10 +96,10 @@ compareDenoisers <- function(
       "function"
     } else if (inherits(method, "limpidFit")) {
       .checkFit(method)$method
-    } else if (.isString(method) && method %in% c(names(.denoisers()), .baselines)) {
+    } else if (.isString(method) && method %in% c(names(.methods()), .baselines)) {
       method
     } else {
-      .refuse("methods", paste("a list of fits, functions or the names", .listSome(names(.denoisers()), Inf)), method)
+      .refuse("methods", paste("a list of fits, functions or the names", .listSome(names(.methods()), Inf)), method)
     }
   })
   given <- names(methods) %||% own

@@ -16,32 +16,6 @@
   scores
 }
 
-# `method` is a name or a fit.
-.scoreMethod <- function(method, split, session) {
-  input <- list2env(as.list(split$input), parent = emptyenv())
-  depth <- split$whole$givenDepth
-  if (is.character(method)) {
-    method <- list(method = method, settings = .defaultSettings(.denoisers()[[method]]$export))
-  } else {
-    carried <- .carrySettings(method, split)
-    depth <- carried$depth %||% depth
-    input$block <- carried$block %||% input$block
-    method$settings <- carried$settings
-  }
-  input$givenDepth <- .trainingDepth(depth, split)
-  denoiser <- .denoisers()[[method$method]]
-  if (!"counts" %in% denoiser$scales(method$settings)) {
-    .stop("This fit smooths normalised values, which cannot be split. Fit it on counts.")
-  }
-  rows <- seq_len(input$dim[1L])
-  if (isTRUE(denoiser$fitsSomeGenes)) {
-    method$settings$subsetRow <- rows
-  }
-  fit <- denoiser$fit(input, session, denoiser$check(method$settings, input))
-  recipe <- denoiser$recipe(fit, input, rows, list(summary = "mean", scale = "counts"), session)
-  .score(split, session, recipe = c(list(method = method$method), recipe), counts = input$counts)
-}
-
 # A fit's settings for the genes and cells that are scored: list(settings, depth, block). The depth is still that of
 # all cells.
 .carrySettings <- function(fit, split) {
@@ -49,11 +23,10 @@
     .stop("Known parameters cannot be fitted again. Pass a function that calls denoise() with them.")
   }
   found <- .matchFit(fit, split$whole)
-  denoiser <- .denoisers()[[fit$method]]
-  settings <- fit$settings[intersect(names(fit$settings), names(.defaultSettings(denoiser$export)))]
+  settings <- fit$settings[intersect(names(fit$settings), names(.methods()[[fit$method]]()$defaults))]
   perCell <- names(Filter(
     function(value) is.list(value) || NROW(value) == fit$data$dim[2L],
-    fit$settings[intersect(names(fit$settings), c(denoiser$perCell, "depth"))]
+    fit$settings[intersect(names(fit$settings), c(.traits(fit)$perCell, "depth"))]
   ))
   if (is.null(found$cells) && (length(perCell) > 0L || !is.null(fit$data$block))) {
     .stop("This fit has a setting for each of its cells, and those of `x` are others. Fit `x` with the same settings.")
@@ -69,6 +42,53 @@
   list(settings = settings, depth = fit$data$givenDepth[found$cells], block = block)
 }
 
+.scoreFunction <- function(denoiser, split, session) {
+  train <- Matrix::drop0(.inMemory(split$input$counts, split$input$nonZeros, session))
+  train@Dimnames <- list(split$input$genes, split$input$cells)
+  values <- denoiser(train)
+  if (is.data.frame(values)) {
+    values <- as.matrix(values)
+  }
+  isMatrix <- (is.matrix(values) && is.numeric(values)) || is(values, "Matrix") || is(values, "DelayedMatrix")
+  if (!isMatrix || any(dim(values) != dim(train))) {
+    gave <- if (isMatrix) paste("one of", paste(.number(dim(values)), collapse = " x ")) else .describe(values)
+    .stop("It must return a numeric matrix of {counted(nrow(train), 'gene')} x {counted(ncol(train), 'cell')}, like its
+      input, but gave {gave}.")
+  }
+  order <- lapply(1:2, function(margin) {
+    .align(stats::setNames(seq_len(dim(train)[margin]), dimnames(values)[[margin]]), split$input, margin, "its result")
+  })
+  if (!identical(order, lapply(dim(train), seq_len))) {
+    values <- values[order[[1L]], order[[2L]], drop = FALSE]
+  }
+  if (is.matrix(values) && is.double(values)) {
+    return(.score(split, session, dense = values))
+  }
+  pieces <- split(seq_len(ncol(train)), (seq_len(ncol(train)) - 1L) %/% max(2^24 %/% nrow(train), 1L))
+  scores <- lapply(pieces, function(cells) {
+    .score(split, session, dense = .denseValues(values, seq_len(nrow(train)), cells), cells = cells)
+  })
+  do.call(Map, c(c, unname(scores)))
+}
+
+# `method` is a name or a fit.
+.scoreMethod <- function(method, split, session) {
+  carried <- if (.isFit(method)) .carrySettings(method, split)
+  method <- .methods()[[if (.isFit(method)) method$method else method]](as.list(carried$settings))
+  depth <- .trainingDepth(carried$depth %||% split$whole$givenDepth, split)
+  input <- .with(split$input, givenDepth = depth, block = carried$block %||% split$input$block)
+  if (!"counts" %in% .traits(method)$scales) {
+    .stop("This fit smooths normalised values, which cannot be split. Fit it on counts.")
+  }
+  rows <- seq_len(input$nGenes)
+  if (.traits(method)$fitsSomeGenes) {
+    method$settings$subsetRow <- rows
+  }
+  fit <- .fit(.with(method, settings = .checkSettings(method, input)), input, session)
+  recipe <- .recipe(fit, input, rows, list(summary = "mean", scale = "counts"), session)
+  .score(split, session, recipe = recipe, counts = input$counts)
+}
+
 .subsetCells <- function(setting, cells) {
   if (is.list(setting)) {
     if (!identical(cells, seq_len(nrow(setting$index)))) {
@@ -82,41 +102,4 @@
   } else {
     setting[cells]
   }
-}
-
-.scoreFunction <- function(denoiser, split, session) {
-  .checkNonZeros(split$input$nonZeros)
-  train <- .gather(split$input$counts, session)
-  train@Dimnames <- list(split$input$genes, split$input$cells)
-  values <- denoiser(train)
-  if (is.data.frame(values)) {
-    values <- as.matrix(values)
-  }
-  isMatrix <- (is.matrix(values) && is.numeric(values)) || is(values, "Matrix") || is(values, "DelayedMatrix")
-  if (!isMatrix || any(dim(values) != dim(train))) {
-    .stop(
-      "It must return a numeric matrix of ",
-      .counted(nrow(train), "gene"),
-      " x ",
-      .counted(ncol(train), "cell"),
-      ", like its input, but gave ",
-      if (isMatrix) paste("one of", paste(.number(dim(values)), collapse = " x ")) else .describe(values),
-      "."
-    )
-  }
-  order <- lapply(1:2, function(margin) {
-    .align(stats::setNames(seq_len(dim(train)[margin]), dimnames(values)[[margin]]), split$input, margin, "its result")
-  })
-  if (!identical(order, lapply(dim(train), seq_len))) {
-    values <- values[order[[1L]], order[[2L]], drop = FALSE]
-  }
-  if (is.matrix(values) && is.double(values)) {
-    return(.score(split, session, dense = values))
-  }
-  pieces <- split(seq_len(ncol(train)), (seq_len(ncol(train)) - 1L) %/% max(2^24 %/% nrow(train), 1L))
-  scores <- lapply(pieces, function(cells) {
-    dense <- matrix(as.double(DelayedArray::as.matrix(values[, cells, drop = FALSE])), nrow(train))
-    .score(split, session, dense = dense, cells = cells)
-  })
-  do.call(Map, c(c, unname(scores)))
 }

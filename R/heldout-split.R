@@ -19,7 +19,7 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
   input <- .readMolecules(x, session, assay, layer)
   .checkNonZeros(input$nonZeros)
   lapply(.splitCounts(input$counts, input$cellTotals, prop, session), function(part) {
-    part <- .gather(part, session)
+    part <- Matrix::drop0(.inMemory(part, input$nonZeros, session))
     part@Dimnames <- list(input$genes, input$cells)
     part
   })
@@ -28,10 +28,8 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
 .readMolecules <- function(x, session, assay, layer, depth = NULL, block = NULL) {
   input <- .readInput(x, session, assay, layer, depth, block, assumeCounts = TRUE, reads = "counts")
   if (!input$isWhole) {
-    .stop(
-      "`x` has fractional values, and only whole molecules can be split. Pass raw UMI counts (see `assay` and ",
-      "`layer`), from before any normalisation or ambient correction."
-    )
+    .stop("`x` has fractional values, and only whole molecules can be split. Pass raw UMI counts (see `assay` and
+      `layer`), from before any normalisation or ambient correction.")
   }
   input
 }
@@ -60,25 +58,13 @@ splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NUL
   totals <- lapply(parts, .totalsOver, rows, session)
   cells <- which(totals$train > 0)
   if (length(rows) < 2L || length(cells) < 10L || sum(totals$test[cells]) == 0) {
-    .stop(
-      "`x` is too small to judge on: it takes 2 genes that are seen in 10 cells, and some molecules to hold out. ",
-      "Use more cells, or a lower `prop`."
-    )
+    .stop("`x` is too small to judge on: it takes 2 genes that are seen in 10 cells, and some molecules to hold out. Use
+      more cells, or a lower `prop`.")
   }
-  if (any(lengths(list(rows, cells)) < whole$dim)) {
-    parts <- lapply(parts, .mapCells, session, function(part, cells) part, rows, cells)
-  }
-  input <- list2env(c(
-    .survey(parts$train, session)[.surveyed],
-    list(
-      counts = parts$train,
-      dim = dim(parts$train),
-      genes = whole$genes[rows],
-      cells = whole$cells[cells],
-      isWhole = TRUE
-    )
-  ))
-  input$block <- if (!is.null(whole$block)) droplevels(whole$block[cells])
+  parts <- lapply(parts, .subsetCounts, session, rows, cells)
+  input <- .newInput(list(counts = parts$train, genes = whole$genes[rows], cells = whole$cells[cells]))
+  input <- .with(input, block = if (!is.null(whole$block)) droplevels(whole$block[cells]))
+  input <- .loadCounts(input, session, assumeCounts = TRUE, reads = "counts")
   list(
     heldOut = totals$test[cells],
     whole = whole,

@@ -8,7 +8,8 @@
 #' | work on disk | see [limpid-large] | `"large-data"` |
 #' | hand over | [writeReport()], [exportH5AD()] | `"limpid"` |
 #'
-#' `vignette("migration")` translates the calls of other tools, and [limpid-arguments] explains the shared arguments.
+#' `vignette("migration")` translates the calls of other tools, [limpid-arguments] explains the shared arguments, and
+#' [limpid-ledger] what becomes of results when an object is subset, edited or combined.
 #' @keywords internal
 #' @useDynLib limpid, .registration = TRUE
 #' @importFrom methods as is new setClass setMethod
@@ -59,7 +60,7 @@ utils::globalVariables(".data")
 #' @param threads By default `getOption("limpid.threads")`, or else the cores that the process may use: at most two
 #'   under package checks, and one inside a parallel worker.
 #' @param verbose `TRUE` shows notes and progress bars, and `FALSE` neither. By default notes are shown, bars only in
-#'   an interactive session, and nothing while knitting.
+#'   an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.
 #' @param BPPARAM A BiocParallel back end, for the work that splits cleanly; see [limpid-large].
 #' @name limpid-arguments
 NULL

@@ -26,7 +26,8 @@
 #' @param totalMolecules The assumed number of mRNA molecules in a cell; see [fitPosterior()].
 #' @param dimred An embedding to use in place of the PCA, such as a batch-corrected one: the name of one in `x`, or a
 #'   matrix with cells in rows. It has seen every gene, so there is one fold.
-#' @return A fit; see [limpidLocal] for its methods. It applies only to the counts that it was made from.
+#' @return A fit; see [limpidLocal] for its methods. It applies only to the counts that it was made from, in any
+#'   order.
 #' @references The prior joins those of SCRIBE (see [fitPosterior()]) and DEWAKSS (see [fitDewakss()]).
 #' @examples
 #' sce <- mockCells(nCells = 400, nGenes = 400)
@@ -52,47 +53,39 @@ fitLocal <- function(
   verbose = NULL,
   BPPARAM = NULL
 ) {
-  .runFit("local", environment())
+  session <- .session(threads, verbose, seed, BPPARAM)
+  method <- .localMethod(mget(.settingsIn(match.call()), environment()))
+  .fitCounts(method, .openInput(x, session, assay, layer, depth, block), session, assumeCounts)
 }
 
-.localDenoiser <- function() {
+.localMethod <- function(given = list()) .newMethod("local", "limpidLocal", fitLocal, given)
+
+.traits.limpidLocal <- function(method) {
+  summaries <- c("mean", "mode", "sample", "variance")
+  .newTraits(summaries, c("log", "counts", "molecules"), perCell = c("dimred", "capture"), holdsCells = TRUE)
+}
+
+.describeMethod.limpidLocal <- function(method) {
   list(
-    export = fitLocal,
-    check = .checkLocalSettings,
-    fit = .fitLocal,
-    recipe = .localRecipe,
-    holdsCells = TRUE,
-    perCell = c("dimred", "capture"),
-    figure = "The weight of each source in the prior, from weak genes to strong ones.",
     sentence = paste(
       "Counts were denoised by a negative-binomial posterior whose prior comes from each cell's neighbours,",
       "which builds on SCRIBE and DEWAKSS"
     ),
     sources = c("scribe", "dewakss"),
-    summaries = c("mean", "mode", "sample", "variance"),
-    scales = function(settings) c("log", "counts", "molecules"),
-    reads = function(settings) "whole"
+    figure = "The weight of each source in the prior, from weak genes to strong ones."
   )
 }
 
-.fitLocal <- function(input, session, settings) {
+.fit.limpidLocal <- function(method, input, session) {
   depth <- .depthOf(input)
-  settings$totalMolecules <- .totalMoleculesFor(settings, depth, fitLocal)
+  settings <- .with(method$settings, totalMolecules = .totalMoleculesFor(method, depth))
   cellsByBlock <- .blocksToFit(input)
-  .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
+  .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow, session)
   plans <- lapply(lengths(cellsByBlock), .planLocal, settings, input)
   shrunk <- plans[[which.min(lengths(cellsByBlock))]]
   if (shrunk$isShrunk) {
-    .inform(
-      session,
-      "To suit ",
-      if (is.null(input$block)) "the size of `x`" else "the smallest block",
-      ", the fit uses ",
-      .counted(shrunk$pcs, "component"),
-      " and up to ",
-      .counted(max(shrunk$others), "neighbour"),
-      "."
-    )
+    .inform(session, "To suit {if (is.null(input$block)) 'the size of `x`' else 'the smallest block'}, the fit uses
+      {counted(shrunk$pcs, 'component')} and up to {counted(max(shrunk$others), 'neighbour')}.")
   }
 
   fits <- .nativeByBlock(native_fit_local, session, "Fitting", input, cellsByBlock, function(cells, block) {
@@ -102,7 +95,7 @@ fitLocal <- function(
       folds = settings$folds,
       pcs = plan$pcs,
       others = plan$others,
-      embedded = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L]),
+      embedded = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$nGenes),
       embedding = if (!is.null(settings$dimred)) settings$dimred[cells, seq_len(plan$pcs), drop = FALSE]
     )
   })
@@ -113,10 +106,11 @@ fitLocal <- function(
     })
     c(block, list(cells = cells, others = plan$others))
   })
-  .newFit("local", "limpidLocal", input, settings, blocks = blocks)
+  .newFit(method, input, settings, blocks = blocks)
 }
 
-.checkLocalSettings <- function(settings, input) {
+.checkSettings.limpidLocal <- function(method, input) {
+  settings <- method$settings
   if (identical(unname(settings$capture), "flat")) {
     .stop("The local model says nothing about capture, so it cannot be \"flat\". Use \"anchor\", or give numbers.")
   }
@@ -124,22 +118,25 @@ fitLocal <- function(
     folds = .checkWhole(settings$folds, 1L, 20L, "folds"),
     pcs = .checkWhole(settings$pcs, 1L, 200L, "pcs"),
     capture = .checkCaptureSetting(settings$capture, input),
-    totalMolecules = .checkNumber(settings$totalMolecules, 1, 1e12, "totalMolecules"),
+    totalMolecules = .checkTotalMolecules(method),
     dimred = if (!is.null(settings$dimred)) .readEmbedding(settings$dimred, input),
     subsetRow = .resolveSubset(settings$subsetRow, input)
   )
-  idle <- c(folds = !checked$folds %in% c(1L, formals(fitLocal)$folds), subsetRow = !is.null(checked$subsetRow))
-  if (!is.null(checked$dimred) && any(idle)) {
-    .stop("With `dimred`, ", .listSome(names(which(idle))), " would have no effect. Leave it out.")
-  }
   # A cell has 760 bytes of graphs in each fold, in Rust and again in R; a gene has 38 numbers in each block.
   perCell <- if (is.null(checked$dimred)) checked$folds * (760 + 8 * checked$pcs) else 760
   .checkMemory(
-    2 * perCell * input$dim[2L] + 300 * input$dim[1L] * nlevels(input$block),
+    2 * perCell * input$nCells + 300 * input$nGenes * nlevels(input$block),
     "This fit",
     "Use fewer `folds`, `pcs`, blocks or cells"
   )
   checked
+}
+
+.checkIdle.limpidLocal <- function(method, input) {
+  settings <- method$settings
+  ofPca <- c(if (settings$folds != 1L) "folds", if (!is.null(settings$subsetRow)) "subsetRow")
+  .refuseIdle(!is.null(settings$dimred), ofPca, method$given, "the PCA", "leave out `dimred`")
+  .refuseIdleAnchor(method)
 }
 
 # The sizes that suit a block. A regression needs many cells for each term, and the widest graph must differ from
@@ -154,19 +151,24 @@ fitLocal <- function(
   c(plan, isShrunk = any(unlist(plan) < unlist(wanted)))
 }
 
-.localRecipe <- function(fit, input, rows, request, session) {
-  .requireFittedCounts(fit, input)
+.recipe.limpidLocal <- function(fit, input, rows, request, session, ...) {
   list(
+    method = "local",
     blocks = unname(fit$blocks),
     capture = if (request$scale == "molecules") .localCapture(fit, session),
     summary = request$summary,
     seed = request$seed,
-    draw = request$draw %||% 0L
+    draw = 0L
   )
 }
 
+.drawer.limpidLocal <- function(fit, input, rows, request, session, ...) {
+  recipe <- .recipe(fit, input, rows, request, session)
+  function(draw) .with(recipe, draw = draw - 1L)
+}
+
 .localCapture <- function(fit, session) {
-  anchors <- .anchors(fit$settings, fit$data$givenDepth %||% fit$data$cellTotals)
+  anchors <- .anchors(fit$settings, fit$data$givenDepth %||% fit$data$cellTotals, session)
   if (is.null(anchors)) {
     return(fit$settings$capture)
   }

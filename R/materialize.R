@@ -1,21 +1,22 @@
-#' Turn lazy results into ordinary or HDF5-backed ones
+#' Make an object that needs no other file
 #'
-#' A lazy result needs limpid, carries the counts of all cells even when subset, and may need the file that they came
-#' from. Use this before sharing an object.
+#' A lazy result needs limpid, and carries the counts of all cells even when subset. Counts on disk need their file.
+#' This reads both in, or moves them to one new file. Use it before sharing an object.
 #'
-#' If `x` was subset to fewer cells, its local and DEWAKSS fits are removed (but not by `source` alone), since they
-#' describe the expression of every cell that they were made from. Other fits, and the records of results, still list
-#' the names, depths and labels of all those cells.
+#' If `x` was subset to fewer cells, its local and DEWAKSS fits are removed with a warning (but not by `source` alone),
+#' since they describe the expression of every cell that they were made from. Other fits and records still list the
+#' names, depths and labels of all those cells.
 #'
 #' @inheritParams limpid-arguments
-#' @param x A lazy result, or a `SingleCellExperiment` or `Seurat` object that holds some.
-#' @param path A new HDF5 file for the values. Without it they are made dense, which is refused above
-#'   `getOption("limpid.maxDense")`.
+#' @param x A lazy result, or a `SingleCellExperiment` or `Seurat` object.
+#' @param path A new HDF5 file for all that is lazy or on disk. Without it, sparse matrices are read into memory and the
+#'   others are made dense, which is refused above `getOption("limpid.maxDense")`. Bioconductor's `saveRDS()`, from 3.20
+#'   on, refuses any object that reads from a file; with a `path`, use `base::saveRDS()` and keep the file in place.
 #' @param source The new path of the file that the counts came from, if it has moved. Every assay that used the old path
-#'   is pointed to it. Without `path`, the results then stay lazy.
+#'   is pointed to it. Without `path`, that is all that is done.
 #' @return `x`, with the same values.
 #' @examples
-#' sce <- denoise(mockCells(nCells = 200, nGenes = 300), output = "lazy")
+#' sce <- denoise(mockCells(nCells = 200, nGenes = 300), "posterior", output = "lazy")
 #' shared <- materialize(sce[, 1:20])
 #' class(SummarizedExperiment::assay(shared, "denoised"))
 #' @export
@@ -33,102 +34,117 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   if (!is.null(source) && is.null(path)) {
     return(x)
   }
-  x <- .dropFitsOfOthers(x, session)
-  lazy <- .lazyResults(x)
-  if (length(lazy) == 0L) {
-    return(x)
-  }
+  pending <- Filter(.isPending, .matricesOf(x))
+  .checkFilesExist(pending, "`x` is read from ", ", which is gone. If it has moved, give the new path as `source`.")
+  .checkFilesUnchanged(x, pending, session)
   made <- if (is.null(path)) {
-    bytes <- 8 * sum(vapply(lazy, function(values) prod(dim(values)), 0))
-    .checkDense(bytes, "As dense matrices the lazy results", "Give a `path`, subset `x`")
-    .onThreads(session, lapply(lazy, DelayedArray::as.matrix))
-  } else {
-    .writeHdf5(lazy, path, session)
+    .readIn(pending, session)
+  } else if (length(pending) > 0L) {
+    .writeHdf5(pending, path, session)
   }
   turn <- 0L
-  adapter <- .adapterFor(x)
-  adapter$mapMatrices(x, function(values, name) {
-    if (.isLazy(values)) adapter$asStored(made[[turn <<- turn + 1L]]) else values
+  after <- .mapMatrices(x, function(values, name) {
+    if (.isPending(values)) .asStored(x, made[[turn <<- turn + 1L]]) else values
   })
+  .settleLedger(x, after, session)
+}
+
+.isPending <- function(values) .isLazy(values) || (.isOnDisk(values) && length(.filesOf(values)) > 0L)
+
+.readIn <- function(matrices, session) {
+  bytes <- 8 * sum(vapply(Filter(Negate(.isSparse), matrices), function(values) prod(dim(values)), 0))
+  .checkDense(bytes, "As dense matrices, all that is lazy or on disk", "Give a `path`, subset `x`")
+  read <- function(values) {
+    if (!.isSparse(values)) {
+      return(DelayedArray::as.matrix(values))
+    }
+    `dimnames<-`(.asSparse(values, session), dimnames(values) %||% list(NULL, NULL))
+  }
+  .onThreads(session, lapply(matrices, read))
+}
+
+# Gives `after` a ledger that says nothing of other cells' expression, or of files. Lazy results are surest to be known
+# as they were `before`.
+.settleLedger <- function(before, after, session) {
+  if (!.isContainer(after)) {
+    return(after)
+  }
+  inner <- list()
+  .mapInner(before, function(one) (inner[[length(inner) + 1L]] <<- one))
+  turn <- 0L
+  after <- .mapInner(after, function(one) .settleLedger(inner[[turn <<- turn + 1L]], one, session))
+  ledger <- .with(.readLedger(before), files = list())
+  for (name in unique(names(ledger$results))) {
+    claims <- .holding(before, ledger, "results", name, session)$claims
+    records <- lapply(claims, .narrowRecord, .assayIn(after, name), session)
+    ledger <- .putEntry(ledger, "results", name, NULL)
+    ledger$results <- c(ledger$results, stats::setNames(records, rep(name, length(records))))
+  }
+  isOfOthers <- vapply(seq_along(ledger$fits), .describesOtherCells, NA, after, .readCells(after), ledger, session)
+  if (any(isOfOthers)) {
+    .warn(session, "Fits that describe cells outside `x` were removed: {listed(names(ledger$fits)[isOfOthers])}.")
+  }
+  .writeLedger(after, .with(ledger, fits = ledger$fits[!isOfOthers]))
+}
+
+# The record of just the genes and cells that are `held`.
+.narrowRecord <- function(claim, held, session) {
+  record <- claim$record
+  if (isTRUE(record[["isUnsigned"]])) {
+    return(record)
+  }
+  rows <- which(claim$genes$has)
+  cells <- which(claim$cells$has)
+  isWhole <- all(claim$genes$has, claim$cells$has)
+  signature <- .signMatrix(if (isWhole) held$values else held$values[rows, cells, drop = FALSE], session)
+  genes <- claim$genes$places[rows]
+  places <- claim$cells$places[cells]
+  counts <- record$counts
+  counts[c("rows", "geneTotals")] <- lapply(counts[c("rows", "geneTotals")], `[`, genes)
+  counts[c("cellKeys", "cellTotals")] <- lapply(counts[c("cellKeys", "cellTotals")], `[`, places)
+  files <- .filesOf(held$values)
+  .with(
+    record,
+    signature = .with(signature, names = list(held$genes[rows], held$cells[cells])),
+    counts = counts,
+    factors = record$factors[places],
+    file = if (length(files) > 0L) files
+  )
 }
 
 # From some fits the expression of their cells can be rebuilt, so they must not go with a subset that is shared.
-.dropFitsOfOthers <- function(x, session) {
-  adapter <- .adapterFor(x)
-  x <- adapter$mapInner(x, function(inner) .dropFitsOfOthers(inner, session))
-  fits <- .storedFits(x)
-  isOfOthers <- vapply(fits, .describesOtherCells, NA, x)
-  if (!any(isOfOthers)) {
-    return(x)
-  }
-  .inform(session, "Fits that describe cells outside `x` were removed: ", .listSome(names(fits)[isOfOthers]), ".")
-  adapter$setState(x, .fitsKey, fits[!isOfOthers])
-}
-
-.describesOtherCells <- function(fit, x) {
-  if (!is.list(fit) || !.isString(fit$method) || !isTRUE(.denoisers()[[fit$method]]$holdsCells)) {
+.describesOtherCells <- function(index, x, held, ledger, session) {
+  fit <- ledger$fits[[index]]
+  if (!.isFit(fit) || !.traits(fit)$holdsCells) {
     return(FALSE)
   }
-  held <- .readCells(x)
-  # If no name is found, the cells were renamed.
-  isHeld <- fit$data$cells %in% held$cells
-  isTRUE(fit$data$dim[2L] > held$dim[2L]) || (any(isHeld) && !all(isHeld))
+  size <- fit$data$dim[2L]
+  if (size > held$nCells) {
+    return(TRUE)
+  }
+  claims <- .standing(x, .with(ledger, fits = ledger$fits[index]), "fits", names(ledger$fits)[index], session)$claims
+  isHeld <- if (length(claims) > 0L) seq_len(size) %in% claims[[1L]]$cells$places else fit$data$cells %in% held$cells
+  # If none is found, the cells were renamed and their counts changed.
+  any(isHeld) && !all(isHeld)
 }
-
-# Lazy results take their threads from the option.
-.onThreads <- function(session, work) {
-  before <- options(limpid.threads = session$threads)
-  on.exit(options(before))
-  work
-}
-
-.isLazy <- function(values) {
-  is(values, "DelayedArray") && any(unlist(DelayedArray::seedApply(values, is, "LimpidSeed")))
-}
-
-.lazyResults <- function(x) Filter(.isLazy, .matricesOf(x))
 
 .pointToSource <- function(x, source) {
   if (!file.exists(.checkString(source))) {
-    .stop("`source` is ", .quote(source), ", which does not exist. Give the path that the file has now.")
+    .stop("`source` is {quoted(source)}, which does not exist. Give the path that the file has now.")
   }
-  files <- unique(unlist(lapply(.lazyResults(x), .filesOf)))
+  files <- .filesOf(.matricesOf(x))
   old <- if (length(files) > 1L) Filter(Negate(file.exists), files) else files
+  if (length(old) == 0L) {
+    old <- .filesOf(Filter(.isLazy, .matricesOf(x)))
+  }
   if (length(old) > 1L) {
     old <- old[basename(old) == basename(source)]
   }
   if (length(old) != 1L) {
-    .stop(
-      "`source` must stand for one file that the lazy results read, and they read: ",
-      .listSome(as.character(files)),
-      ". ",
-      if (length(files) == 0L) "Leave it out." else "Keep the names of files that move, and give one at a time."
-    )
+    cure <- if (length(files) == 0L) "Leave it out." else "Keep the names of files that move, and give one at a time."
+    .stop("`source` must stand for one file that `x` reads, and it reads: {listed(files)}. {cure}")
   }
-  .adapterFor(x)$mapMatrices(x, function(values, name) {
-    if (old %in% .filesOf(values)) {
-      .mapFiles(values, function(path) if (path == old) normalizePath(source) else path)
-    } else {
-      values
-    }
-  })
-}
-
-# Writes a named list of DelayedMatrix to one new file, and returns them as read from there.
-.writeHdf5 <- function(matrices, path, session) {
-  datasets <- make.unique(gsub("[^A-Za-z0-9_]", "_", names(matrices)), "_")
-  write <- function(draft) {
-    .withNewH5File(draft, 0, function(file) {
-      .putGroup(file, "layers", "dict", function(group) {
-        .eachDataSet(length(matrices), session, "Writing", function(index, session) {
-          done <- 0
-          .putMatrix(group, datasets[index], matrices[[index]], 0L, function(share) session$show(done <<- done + share))
-        })
-      })
-    })
-  }
-  .onThreads(session, .writeWhole(path, overwrite = FALSE, write))
-  Map(matrices, paste0("layers/", datasets), f = function(values, dataset) {
-    `dimnames<-`(HDF5Array::HDF5Array(path, dataset), dimnames(values))
-  })
+  move <- function(path) if (path == old) normalizePath(source) else path
+  x <- .mapMatrices(x, function(values, name) if (old %in% .filesOf(values)) .mapFiles(values, move) else values)
+  .writeLedger(x, .moveNotedFiles(.readLedger(x), move))
 }

@@ -35,7 +35,7 @@ mockCells <- function(
   session <- .session(threads, verbose, seed)
   size <- c(.checkWhole(nGenes, 1L, 1e6), .checkWhole(nCells, 1L, 1e7))
   if (prod(size) > 1e11) {
-    .stop("`nCells` times `nGenes` is ", .number(prod(size)), "; the limit is 1e11. Ask for fewer.")
+    .stop("`nCells` times `nGenes` is {numeral(prod(size))}; the limit is 1e11. Ask for fewer.")
   }
   nSamples <- .checkWhole(nSamples, 1L, min(1000, 1e8 %/% nGenes))
   depth <- .checkNumber(depth, 1, 1e8)
@@ -57,15 +57,15 @@ mockCells <- function(
   .checkNonZeros(nCells * sum(-expm1(-mean(population$depth) * rowMeans(population$profiles))), "That would give about")
 
   slots <- .native(native_mock_counts, session, "Simulating counts", population = population)
-  layout <- list(dim = size, genes = .numbered("gene", size[1L]), cells = .numbered("cell", size[2L]))
+  names <- list(.numbered("gene", size[1L]), .numbered("cell", size[2L]))
   counts <- .sparseFromSlots(slots$i, slots$p, slots$x, size[1L])
-  counts@Dimnames <- list(layout$genes, layout$cells)
+  counts@Dimnames <- names
   # The truth does not depend on the counts, so a lazy one need not carry them.
-  truth <- .realize(population, c(layout, counts = .emptySparse(size)), seq_len(size[1L]), output, session)
+  truth <- .realize(population, .emptySparse(size), names, seq_len(size[1L]), seq_len(size[2L]), output, session)
   SingleCellExperiment::SingleCellExperiment(
     list(counts = counts, truth = truth),
     rowData = if (nDisrupted > 0L) list(disrupted = seq_len(size[1L]) %in% population$disrupted),
-    colData = .mockColumns(population, nSamples, layout$cells)
+    colData = .mockColumns(population, nSamples, names[[2L]])
   )
 }
 

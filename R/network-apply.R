@@ -1,9 +1,9 @@
 # Applies a network to any cells: their embedding, and the recipe of their expected counts.
 
 # The row of the input for each of the network's genes. Only those genes need be there, or have unique names.
-.networkRows <- function(fit, input) {
+.networkRows <- function(fit, input, session) {
   data <- fit$data
-  if (identical(data$genes, input$genes) || identical(data$checksum, input$checksum)) {
+  if (!is.null(input$known) || identical(data$genes, input$genes) || identical(data$checksum, input$checksum)) {
     rows <- match(fit$rows, .matchFit(fit, input)$genes)
   } else {
     # Without names on either side, this raises the error.
@@ -14,17 +14,11 @@
     rows[duplicated(rows)] <- NA
   }
   if (anyNA(rows)) {
-    .stop(
-      "`x` lacks ",
-      .number(sum(is.na(rows))),
-      " of the network's ",
-      .counted(length(rows), "gene"),
-      ": ",
-      .listAt(fit$rows[is.na(rows)], data$genes),
-      ". If they were measured but never seen, add them as rows of zeros; otherwise fit on the shared genes."
-    )
+    .stop("`x` lacks {numeral(sum(is.na(rows)))} of the network's {counted(length(rows), 'gene')}:
+      {listedAt(fit$rows[is.na(rows)], data$genes)}. If they were measured but never seen, add them as rows of zeros;
+      otherwise fit on the shared genes.")
   }
-  .refuseEmptyCells(input, rows)
+  .refuseEmptyCells(input, rows, session)
   rows
 }
 
@@ -34,27 +28,22 @@
     .native(native_embed, session, "Embedding", network = fit$network, counts = input$counts, rows = rows)
   } else {
     rising <- sort(rows)
-    calls <- lapply(.shareCells(input, session), function(cells) {
+    calls <- lapply(.shareCells(seq_len(input$nCells), session), function(cells) {
       list(network = fit$network, counts = .gather(input$counts, session, rising, cells), rows = match(rows, rising))
     })
     do.call(Map, c(rbind, .onWorkers(session, calls, .callOnWorker, native_embed)))
   }
   bad <- which(!is.finite(Reduce(`+`, lapply(parts, rowSums))))
   if (length(bad) > 0L) {
-    .stop(
-      "The network overflows on ",
-      .counted(length(bad), "cell"),
-      ": ",
-      .listAt(bad, input$cells),
-      ". Remove those cells if they are unlike the fitted ones, or fit again with a lower `learningRate`."
-    )
+    .stop("The network overflows on {counted(length(bad), 'cell')}: {listedAt(bad, input$cells)}. Remove those cells if
+      they are unlike the fitted ones, or fit again with a lower `learningRate`.")
   }
   stats::setNames(parts, c("z", "zVar", "v")[seq_along(parts)])
 }
 
 # The same as users see it.
 .embed <- function(fit, input, session) {
-  parts <- .encode(fit, input, .networkRows(fit, input), session)
+  parts <- .encode(fit, input, .networkRows(fit, input, session), session)
   .labelSpaces(if (is.null(fit[["rotation"]])) parts else .turnSpaces(parts, fit$rotation), input$cells)
 }
 
@@ -64,21 +53,21 @@
   })
 }
 
-.networkRecipe <- function(fit, input, rows, request, session, batch = NULL) {
-  recipe <- list(network = fit$network, rows = .networkRows(fit, input))
-  recipe$batch <- .batchCodes(.matchBatches(fit, input, batch))
+.recipe.limpidNetwork <- function(fit, input, rows, request, session, batch = NULL) {
+  recipe <- list(network = fit$network, rows = .networkRows(fit, input, session))
+  batch <- .batchNumbers(.matchBatches(fit, input, batch))
   recipe$z <- .encode(fit, input, recipe$rows, session)$z
-  arguments <- c(recipe[c("network", "rows", "z")], counts = input$counts)
-  arguments$batch <- if (!is.null(recipe$batch)) recipe$batch + 1L
+  arguments <- c(recipe, list(counts = input$counts, batch = batch))
   recipe$logScales <- .callNative(native_log_scales, session, "Denoising", arguments)
+  recipe$batch <- if (!is.null(batch)) batch - 1L
   if (!all(is.finite(recipe$logScales))) {
     .stop("The network overflows on these cells. Fit again with a lower `learningRate`.")
   }
   kept <- sum(input$geneTotals[setdiff(rows, recipe$rows)] > 0)
   if (kept > 0L) {
-    .inform(session, "The network was not fitted on ", .counted(kept, "gene"), ", whose observed values are kept.")
+    .warn(session, "The network was not fitted on {counted(kept, 'gene')}, whose observed values are kept.")
   }
-  recipe
+  c(list(method = fit$method), recipe)
 }
 
 # The batch of each cell of the input, as a factor with the fit's levels; NULL if the fit has none.
@@ -100,8 +89,8 @@
     }
     batch <- fit$batchColumn
   }
-  if (length(batch) == 1L && batch %in% setdiff(levels(fitted), names(input$cellColumns))) {
-    batch <- rep(unname(batch), input$dim[2L])
+  if (length(batch) == 1L && .labelText(batch) %in% setdiff(levels(fitted), names(input$cellColumns))) {
+    batch <- rep(unname(batch), input$nCells)
   }
   batch <- .perCellLabels(batch, input, "batch")
   .refuseUnknown(levels(batch), levels(fitted), "batch", "label", "the fit", "Fit those cells afresh.")

@@ -1,23 +1,13 @@
 # What Decipher and the VAE share: the choice of genes, and training.
 
-# `...` holds the rest of the entry, and the `title` that print() and plot() show.
-.networkDenoiser <- function(export, check, fit, ...) {
-  list(
-    export = export,
-    check = check,
-    fit = fit,
-    recipe = .networkRecipe,
-    summaries = "mean",
-    scales = function(settings) c("log", "counts"),
-    reads = function(settings) "whole",
-    perCell = c("validation", "batch"),
-    fitsSomeGenes = TRUE,
-    reuse = .reusableFit,
-    release = .releaseDependents,
-    identity = "network",
-    figure = "The loss during training.",
-    ...
-  )
+.traits.limpidNetwork <- function(method) {
+  applies <- if (inherits(method, "limpidVae")) "batch"
+  .newTraits("mean", c("log", "counts"), perCell = c("validation", "batch"), fitsSomeGenes = TRUE, applies = applies)
+}
+
+.checkIdle.limpidNetwork <- function(method, input) {
+  isSkipped <- !any(method$settings$validation > 0)
+  .refuseIdle(isSkipped, "patience", method$given, "early stopping", "hold out some `validation` cells")
 }
 
 .checkLayers <- function(layers, argument) {
@@ -32,11 +22,11 @@
   if (!is.null(input$block)) {
     .stop("A network learns from all cells together, so it takes no `block`. For batches, use the VAE's `batch`.")
   }
-  if (input$dim[2L] < 10L) {
-    .stop("`x` has ", .counted(input$dim[2L], "cell"), ", but a network needs at least 10. Use more cells.")
+  if (input$nCells < 10L) {
+    .stop("`x` has {counted(input$nCells, 'cell')}, but a network needs at least 10. Use more cells.")
   }
   dimZ <- .checkWhole(settings$dimZ, 1L, 256L, "dimZ")
-  .checkMemory(40 * dimZ * input$dim[2L], "The embedding", "Lower `dimZ`")
+  .checkMemory(40 * dimZ * input$nCells, "The embedding", "Lower `dimZ`")
   list(
     dimZ = dimZ,
     epochs = .checkWhole(settings$epochs, 1L, 1e5, "epochs"),
@@ -67,24 +57,18 @@
 
 # The rows that are fitted. Genes without a count have nothing to teach, and are left out.
 .chooseNetworkGenes <- function(subsetRow, input, session) {
-  .refuseEmptyCells(input, NULL)
-  rows <- intersect(subsetRow %||% seq_len(input$dim[1L]), which(input$geneTotals > 0))
+  .depthOf(.with(input, givenDepth = NULL))
+  rows <- intersect(subsetRow %||% seq_len(input$nGenes), which(input$geneTotals > 0))
   if (is.null(subsetRow) && length(rows) > .mostUnselectedGenes) {
     chosen <- .mostVariable(rows, input, session)
-    .inform(
-      session,
-      "Fitting the ",
-      .number(length(chosen)),
-      " most variable of ",
-      .counted(length(rows), "expressed gene"),
-      ". Choose them yourself with `subsetRow`."
-    )
+    .inform(session, "Fitting the {numeral(length(chosen))} most variable of {counted(length(rows), 'expressed gene')}.
+      Choose them yourself with `subsetRow`.")
     return(chosen)
   }
   if (length(rows) < 2L) {
-    .stop("A network needs at least 2 genes with counts, but got ", length(rows), ". Use genes that are expressed.")
+    .stop("A network needs at least 2 genes with counts, but got {length(rows)}. Use genes that are expressed.")
   }
-  .refuseEmptyCells(input, rows)
+  .refuseEmptyCells(input, rows, session)
   rows
 }
 
@@ -98,7 +82,7 @@
   ranked <- rows[order(means * trend$y[rank(means, ties.method = "first")] - variances)]
   chosen <- utils::head(ranked, .variableGenes)
   # A shallow cell may show none of those, and then brings its own best gene.
-  empty <- which(.cellTotalsOver(input, chosen) == 0)
+  empty <- which(.cellTotalsOver(input, chosen, session) == 0)
   if (length(empty) > 0L) {
     seen <- Matrix::mat2triplet(.gatherGenes(input$counts, session, ranked, empty))
     chosen <- union(chosen, ranked[tapply(seen$i, seen$j, min)])
@@ -106,28 +90,20 @@
   sort(chosen)
 }
 
-.refuseEmptyCells <- function(input, rows) {
-  if (is.null(rows)) {
-    return(.depthOf(list(cellTotals = input$cellTotals, cells = input$cells, totalsCode = input$totalsCode)))
-  }
-  empty <- which(.cellTotalsOver(input, rows) == 0)
+.refuseEmptyCells <- function(input, rows, session) {
+  empty <- which(.cellTotalsOver(input, rows, session) == 0)
   if (length(empty) > 0L) {
-    .stop(
-      "`x` has ",
-      .counted(length(empty), "cell"),
-      " without any count in the network's ",
-      .counted(length(rows), "gene"),
-      ": ",
-      .listAt(empty, input$cells),
-      ". Remove them, or fit more genes with `subsetRow`."
-    )
+    .stop("`x` has {counted(length(empty), 'cell')} without any count in the network's {counted(length(rows), 'gene')}:
+      {listedAt(empty, input$cells)}. Remove them, or fit more genes with `subsetRow`.")
   }
 }
 
 # `sizes` are the method's own part of the network's description. `...` is added to the fit.
-.fitNetwork <- function(method, class, input, session, settings, sizes, ...) {
+.fitNetwork <- function(method, input, session, sizes, ...) {
+  settings <- method$settings
   rows <- .chooseNetworkGenes(settings$subsetRow, input, session)
-  network <- c(list(method = method, nGenes = length(rows), nBatches = nlevels(settings[["batch"]])), settings[sizes])
+  network <- list(method = method$method, nGenes = length(rows), nBatches = nlevels(settings[["batch"]]))
+  network <- c(network, settings[sizes])
   validation <- settings$validation
   trained <- .callNative(
     native_train_network,
@@ -140,28 +116,22 @@
         counts = input$counts,
         rows = rows,
         geneTotals = input$geneTotals[rows],
-        batch = if (!is.null(settings[["batch"]])) as.integer(settings[["batch"]]),
+        batch = .batchNumbers(settings[["batch"]]),
         heldCells = if (is.logical(validation)) which(validation),
-        nHeld = if (!is.logical(validation)) ceiling(round(validation * input$dim[2L], 6L)),
+        nHeld = if (!is.logical(validation)) ceiling(round(validation * input$nCells, 6L)),
         seed = session$seed()
       )
     )
   )
   if (!all(is.finite(trained$losses))) {
-    .stop(
-      "Training diverged: the loss was not finite after epoch ",
-      length(trained$losses),
-      ". Lower `learningRate` (it was ",
-      format(settings$learningRate),
-      "), or remove cells and genes with extreme counts."
-    )
+    .stop("Training diverged: the loss was not finite after epoch {length(trained$losses)}. Lower `learningRate` (it was
+      {format(settings$learningRate)}), or remove cells and genes with extreme counts.")
   }
   if (!trained$stoppedEarly && length(trained$validation) > 0L) {
-    .inform(session, "Training reached its limit of ", .counted(settings$epochs, "epoch"), "; see plot() of the fit.")
+    .inform(session, "Training reached its limit of {counted(settings$epochs, 'epoch')}; see plot() of the fit.")
   }
   .newFit(
     method,
-    c(class, "limpidNetwork"),
     input,
     settings,
     network = c(network, trained["weights"]),
@@ -171,4 +141,4 @@
   )
 }
 
-.batchCodes <- function(batch) if (!is.null(batch)) as.integer(batch) - 1L
+.batchNumbers <- function(batch) if (!is.null(batch)) as.integer(batch)

@@ -43,7 +43,8 @@ predict.limpidNetwork <- function(
     .stop("predict() takes the cells to embed as `x`, and besides only `assay`, `layer` and the like. See its help.")
   }
   session <- .session(threads, verbose, workers = BPPARAM)
-  .embed(.checkFit(object), .readInput(x, session, assay, layer, assumeCounts = assumeCounts, fit = object), session)
+  fit <- .checkFit(object)
+  .embed(fit, .readInput(x, session, assay, layer, assumeCounts = assumeCounts, fit = fit), session)
 }
 
 #' @rdname limpidNetwork
@@ -53,15 +54,13 @@ coef.limpidNetwork <- function(object, ...) {
   list(theta = stats::setNames(exp(c(weights$decoder.logSizes)), object$data$genes[object$rows]), weights = weights)
 }
 
-.networkTitle <- function(fit) .denoisers()[[fit$method]]$title
-
 #' @rdname limpidNetwork
 #' @export
 print.limpidNetwork <- function(x, ...) {
   network <- .checkFit(x)$network
   training <- x$training
   cat(
-    .networkTitle(x),
+    .describeMethod(x)$title,
     " on ",
     .counted(network$nGenes, "gene"),
     " of ",
@@ -99,7 +98,7 @@ plot.limpidNetwork <- function(x, ...) {
       # The first epochs would flatten the rest.
       ggplot2::coord_cartesian(ylim = range(utils::tail(losses, ceiling(0.9 * length(losses))), min(losses))),
       ggplot2::labs(y = paste0("minus the ELBO of a\n", .watchedCells(x), " cell (nats)")),
-      ggplot2::ggtitle(paste0(.networkTitle(x), ": the loss"), "The point marks the weights that were kept"),
+      ggplot2::ggtitle(paste0(.describeMethod(x)$title, ": the loss"), "The point marks the weights that were kept"),
       .plotTheme()
     )
 }

@@ -1,102 +1,91 @@
 # Networks' embeddings in a container, and what depends on them.
 
-# By the name of the fit: its `embeddings`, their input, and whether they are `current`, which means that the fit now
-# stored under that name made them.
-.embeddingsKey <- "limpid.embeddings"
-
-.storedEmbeddings <- function(x) .adapterFor(x)$getState(x, .embeddingsKey)
-
-# The body of runDecipher() and runVae(); `arguments` is that function's frame. `suffixes` name the embeddings.
-.runNetwork <- function(method, suffixes, arguments, extras) {
-  session <- .session(arguments$threads, arguments$verbose, arguments$seed, arguments$BPPARAM)
-  .openPath(arguments, session)
-  x <- arguments$x
-  name <- .checkString(arguments$name, "name")
-  fit <- arguments$fit
-  denoiser <- .denoisers()[[method]]
-  settings <- .defaultSettings(denoiser$export)
+# The body of runDecipher() and runVae(). `suffixes` name the embeddings, and `arguments` are those of the call.
+.runNetwork <- function(x, method, fit, suffixes, arguments, session) {
+  extras <- arguments[-seq_len(4L)]
   if (is.null(fit)) {
-    .checkNoExtras(extras, c(names(settings), "depth"), "This function")
-    settings[names(extras)] <- extras
+    .checkNoExtras(extras, c(names(method$defaults), "depth"), "This function")
   } else {
     .checkNoExtras(extras, character(), "With a finished fit, this function")
-    if (!inherits(fit, "limpidFit") || .checkFit(fit)$method != method) {
-      .refuse("fit", paste("a fit of the method", .quote(method)), fit)
+    if (!.isFit(fit) || (fit <- .checkFit(fit))$method != method$method) {
+      .refuse("fit", paste("a fit of the method", .quote(method$method)), fit)
     }
   }
-  input <- .openInput(x, session, arguments$assay, arguments$layer, extras$depth, fit = fit)
-  if (name == method) {
-    name <- paste0(input$prefix, name)
-  }
+  leastCells <- if (is.null(fit)) 2L else 1L
+  input <- .openInput(x, session, arguments$assay, arguments[["layer"]], extras[["depth"]], leastCells = leastCells)
+  x <- input$container
+  name <- paste0(if (.checkString(arguments$name, "name") == method$method) input$prefix, arguments$name)
   embeddings <- stats::setNames(paste0(name, suffixes), names(suffixes))
-  old <- .storedEmbeddings(x)[[name]]$embeddings
+  ledger <- .readLedger(x)
+  own <- .holding(x, ledger, "embeddings", name, session)$own
   if (.isContainer(x)) {
-    .checkAnnotations(x, embeddings, own = old)
+    .checkAnnotationsAreFree(x, embeddings, own = own)
+  }
+  if (is.null(fit)) {
+    method <- .checkMethod(method, input)
   }
 
-  settings <- if (is.null(fit)) denoiser$check(settings, input)
-  .loadCounts(input, session, arguments$assumeCounts, fit = fit)
-  fit <- fit %||% denoiser$fit(input, session, settings)
+  input <- .loadCounts(input, session, arguments$assumeCounts, fit = fit)
+  fit <- fit %||% .fit(method, input, session)
+  if (.isStoredAs(ledger, name, fit)) {
+    input <- .recognize(fit, input, session)
+  }
   spaces <- .embed(fit, input, session)
   if (!.isContainer(x)) {
     return(spaces)
   }
-  adapter <- .adapterFor(x)
-  x <- .putState(.storeFit(x, adapter, name, fit, session), adapter, .fitsKey, name, fit)
-  stale <- intersect(setdiff(old, embeddings), names(adapter$embeddings(x)))
-  if (length(stale) > 0L) {
-    x <- adapter$setEmbeddings(x, input, stats::setNames(vector("list", length(stale)), stale))
+  if (.isStoredAs(ledger, name, fit)) {
+    x <- .turnEmbeddings(x, ledger, input, embeddings, spaces, own)
+    ledger <- .putEntry(.readLedger(x), "fits", name, fit)
+  } else {
+    x <- .removeTrajectories(x, ledger, name, session)
+    x <- .writeSpaces(.removeParts(x, input, setdiff(own, .parts(embeddings))), input, embeddings, spaces)
+    ledger <- .replaceFit(.readLedger(x), name, fit, session)
   }
-  record <- list(
-    formatVersion = .formatVersion,
-    method = method,
+  record <- .newRecord(
+    input,
+    session,
+    .with(arguments, layer = input$layer, seed = session$seedSoFar()),
+    method = method$method,
     embeddings = embeddings,
-    current = TRUE,
-    source = input$source,
-    layer = input$layer,
-    cells = input$cells,
-    nCells = input$dim[2L]
+    unordered = embeddings[["z"]],
+    counts = if (input$nCells == ncol(x)) .signCounts(input, integer()),
+    made = .keysOf(x, .parts(embeddings))
   )
-  .putState(.writeSpaces(x, input, record, spaces), adapter, .embeddingsKey, name, record)
+  ledger <- .noteFiles(ledger, input$matrix, input$unrounded$checksum)
+  .writeLedger(x, .putEntry(ledger, "embeddings", name, .withFit(record, name, fit)))
 }
 
-.writeSpaces <- function(x, input, record, spaces) {
-  .adapterFor(x)$setEmbeddings(x, input, stats::setNames(spaces[names(record$embeddings)], record$embeddings))
+.writeSpaces <- function(x, input, embeddings, spaces) {
+  .setEmbeddings(x, input, stats::setNames(spaces[names(embeddings)], embeddings))
 }
 
-# When the fit `name` is replaced, its trajectories go. Its embeddings stay, but no longer belong to a fit.
-.releaseDependents <- function(x, adapter, name, session) {
-  record <- .storedEmbeddings(x)[[name]]
-  if (is.null(record)) {
+# Writes the same network's embeddings in another rotation. What was made from those that are limpid's `own` stays
+# valid.
+.turnEmbeddings <- function(x, ledger, input, embeddings, spaces, own) {
+  before <- .keysOf(x, own)
+  x <- .writeSpaces(x, input, embeddings, spaces)
+  ledger[.recordKinds] <- lapply(ledger[.recordKinds], lapply, .renewKeys, before, .keysOf(x, own))
+  .writeLedger(x, ledger)
+}
+
+# Those of the fit `name`, which is being replaced. A column that the user has changed is theirs, and stays.
+.removeTrajectories <- function(x, ledger, name, session) {
+  spent <- unique(names(Filter(function(record) identical(record$fit, name), ledger$trajectories)))
+  if (length(spent) == 0L) {
     return(x)
   }
-  record$current <- FALSE
-  x <- .putState(x, adapter, .embeddingsKey, name, record)
-  trajectories <- .storedTrajectories(x)
-  isStale <- vapply(trajectories, function(trajectory) trajectory$fit == name, NA)
-  if (any(isStale)) {
-    stale <- unique(names(trajectories)[isStale])
-    .inform(session, "Trajectories of the old fit were removed: ", .listSome(stale), ".")
-    columns <- stats::setNames(vector("list", length(stale)), .timeColumn(stale))
-    x <- adapter$setState(adapter$setCellColumns(x, .readCells(x), columns), .trajectoriesKey, trajectories[!isStale])
-  }
-  x
+  .warn(session, "Trajectories of the old fit were removed: {listed(spent)}. Set `name` to keep both fits.")
+  own <- unlist(lapply(spent, function(one) .holding(x, ledger, "trajectories", one, session)$own))
+  .writeLedger(.removeParts(x, .readCells(x), own), .putEntry(ledger, "trajectories", spent, NULL))
 }
 
-# The fit that denoise() may use without training: that of an embedding of these counts, by any seed given.
-.reusableFit <- function(x, name, method, input, seed) {
-  fit <- .soleFit(x, name)
-  wasRun <- isTRUE(.storedEmbeddings(x)[[name]]$current)
-  if (!wasRun || !identical(fit$method, method) || !is.null(input$block) || isTRUE(seed != fit$training$seed)) {
-    return(NULL)
+# That of an embedding, by any seed given.
+.reusableFit.limpidNetwork <- function(method, ledger, name, input, seed) {
+  records <- ledger$embeddings[names(ledger$embeddings) == name]
+  fits <- unique(lapply(records, .fitOf, ledger = ledger))
+  if (length(fits) == 1L && identical(fits[[1L]]$method, method$method) && is.null(input$block)) {
+    fit <- .checkFit(fits[[1L]])
+    if (!isTRUE(seed != fit$training$seed)) fit
   }
-  # Fractional counts are the fit's only if they are rounded as they were for it.
-  if (!is.null(input$roundingSeed) && !is.null(fit$data$roundingSeed)) {
-    quiet <- .session(verbose = FALSE)
-    again <- suppressWarnings(.readInput(x, quiet, input$source, input$layer, assumeCounts = TRUE, fit = fit))
-    if (identical(fit$data$checksum, again$checksum)) {
-      list2env(mget(c("counts", .surveyed), again), input)
-    }
-  }
-  if (identical(fit$data$checksum, input$checksum)) .checkFit(fit)
 }

@@ -48,7 +48,7 @@
   if (ncol(points) < 2L) {
     .stop("`dimred` has one dimension, and a plot needs two. Give another.")
   }
-  unordered <- vapply(.storedEmbeddings(input$container), function(record) record$embeddings[["z"]], "")
+  unordered <- unlist(lapply(.readLedger(input$container)$embeddings, `[[`, "unordered"))
   shown <- if (.isString(dimred) && dimred %in% unordered) sort(order(-apply(points, 2L, stats::var))[1:2]) else 1:2
   `colnames<-`(points[, shown, drop = FALSE], shown)
 }
@@ -61,7 +61,7 @@
 # A ggplot of the first two columns of `points`, coloured by a per-cell argument. `note` goes under it.
 .cellMap <- function(points, colorBy, input, note = NULL) {
   cells <- data.frame(x = points[, 1L], y = points[, 2L])
-  cells$colour <- if (!is.null(colorBy)) .perCell(colorBy, input, "colorBy")
+  cells$colour <- if (!is.null(colorBy)) .perCellShown(colorBy, input, "colorBy")
   cells <- cells[.thinCells(nrow(cells), .mapStrata(points, cells$colour)), ]
   ggplot2::ggplot(cells, ggplot2::aes(.data$x, .data$y)) +
     list(
@@ -74,15 +74,10 @@
     )
 }
 
-.legendTitle <- function(colorBy) if (.isString(colorBy)) colorBy else "colorBy"
-
-# How the cells of `input` differ from those that a result was made from; NULL if they do not.
-.describeCellChange <- function(record, input, nBefore = record$nCells) {
-  nNow <- input$dim[2L]
-  isAmong <- identical(input$cells, record[["cells"]]) || all(input$cells %in% record[["cells"]])
-  if (isAmong && nNow < nBefore) {
-    paste0("The object was subset since: ", .number(nNow), " of ", .counted(nBefore, "cell"), " remain.")
-  } else if (!isAmong || nNow > nBefore) {
-    paste0("Made from ", .counted(nBefore, "cell"), "; the ", .number(nNow), " here are not all among them by name.")
-  }
+# Numbers, or else groups.
+.perCellShown <- function(value, input, argument) {
+  values <- .perCell(value, input, argument)
+  if (is.numeric(values)) values else .asGroups(values)
 }
+
+.legendTitle <- function(colorBy) if (.isString(colorBy)) colorBy else "colorBy"

@@ -14,6 +14,8 @@
 #' them equally well, so the size of values on the `"molecules"` scale rests on `capture` and `totalMolecules`. The
 #' `"counts"` and `"log"` scales barely depend on either.
 #'
+#' A setting that would have no effect, such as `chains` without MCMC, is refused.
+#'
 #' @section Uncertainty of the parameters:
 #' Any `inference` but `"map"` also finds how uncertain the parameters are. [denoise()] then averages means and
 #' variances over `draws` sets of them, and takes a fresh set for a sample; a mode uses [coef()]. [parameterDraws()],
@@ -22,7 +24,7 @@
 #'
 #' * `"laplace"` expands the posterior around its mode, and allows for each gene's skew. It is quick and deterministic.
 #' * `"svi"` refines that by stochastic variational inference. At `rank = 0` genes and cells are independent, which
-#'   **understates what they share**, above all the ridge between `p` and the captures. A rank of 4 restores it.
+#'   **understates what they share**, above all the ridge between `p` and the captures. The default rank restores it.
 #' * `"mcmc"` runs the No-U-Turn sampler. It is exact in the limit, and the slowest by far. It warns of divergences,
 #'   an R-hat above 1.05, or an effective sample size below 100; `fit$diagnostics` has them for each parameter.
 #'
@@ -47,7 +49,7 @@
 #'   `"flat"`: uniform, which puts the deepest cell near 1. Or known values, above 0 and at most 1: one for all cells,
 #'   or per cell.
 #' @param totalMolecules The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
-#'   3,000 in *E. coli*. A value of 200,000 is raised if need be, to 1.25 times the largest depth. A depth above
+#'   3,000 in *E. coli*. If it is not given, it is raised if need be, to 1.25 times the largest depth. A depth above
 #'   half of the value in use gives a warning.
 #' @param rank For `"svi"`: the number of directions in which genes and cells vary together, up to 64.
 #' @param tails `"nb"`, negative binomial, or `"bnb"`, beta negative binomial.
@@ -82,7 +84,7 @@ fitPosterior <- function(
   inference = "map",
   capture = "anchor",
   totalMolecules = 2e5,
-  rank = 0,
+  rank = 4,
   tails = "nb",
   components = 1,
   labelConfidence = 3,
@@ -105,34 +107,31 @@ fitPosterior <- function(
   verbose = NULL,
   BPPARAM = NULL
 ) {
-  .runFit("posterior", environment())
+  session <- .session(threads, verbose, seed, BPPARAM)
+  method <- .posteriorMethod(mget(.settingsIn(match.call()), environment()))
+  .fitCounts(method, .openInput(x, session, assay, layer, depth, block), session, assumeCounts)
 }
 
-.posteriorDenoiser <- function() {
+.posteriorMethod <- function(given = list()) .newMethod("posterior", "limpidPosterior", fitPosterior, given)
+
+.traits.limpidPosterior <- function(method) {
+  summaries <- c("mean", "mode", "sample", "variance")
+  .newTraits(summaries, c("log", "counts", "molecules"), perCell = c("capture", "components"), pairs = TRUE)
+}
+
+.describeMethod.limpidPosterior <- function(method) {
   list(
-    export = fitPosterior,
-    check = .checkPosteriorSettings,
-    fit = .fitPosterior,
-    recipe = .posteriorRecipe,
-    pairs = TRUE,
-    drawer = .posteriorDrawer,
-    perCell = c("capture", "components"),
-    figure = "The fitted parameters of the genes and of the cells.",
     sentence = "A negative-binomial model of true transcript counts and their capture was fitted, after SCRIBE",
     sources = "scribe",
-    summaries = c("mean", "mode", "sample", "variance"),
-    scales = function(settings) c("log", "counts", "molecules"),
-    reads = function(settings) "whole"
+    figure = "The fitted parameters of the genes and of the cells."
   )
 }
 
-.hasCapture <- function(settings) settings$model %in% c("nbvcp", "zinbvcp")
-
-.fitPosterior <- function(input, session, settings) {
+.fit.limpidPosterior <- function(method, input, session) {
   depth <- .depthOf(input)
-  settings$totalMolecules <- .totalMoleculesFor(settings, depth, fitPosterior)
+  settings <- .with(method$settings, totalMolecules = .totalMoleculesFor(method, depth))
   cellsByBlock <- .blocksToFit(input)
-  .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow)
+  .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow, session)
   .checkComponentsFit(settings$components, cellsByBlock)
   .checkSamplesFit(settings, input)
   known <- if (!.hasCapture(settings)) {
@@ -141,9 +140,9 @@ fitPosterior <- function(
     settings$capture
   }
   if (!is.null(known)) {
-    known <- rep_len(known, input$dim[2L])
+    known <- rep_len(known, input$nCells)
   }
-  anchors <- if (is.null(known)) .anchors(settings, depth)
+  anchors <- if (is.null(known)) .anchors(settings, depth, session)
   nComponents <- .nComponents(settings)
   labels <- if (is.factor(settings$components)) as.integer(settings$components)
 
@@ -165,20 +164,18 @@ fitPosterior <- function(
         keepEmpty = settings$keepEmpty,
         capture = known[cells],
         anchors = anchors[cells],
-        informsCapture = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$dim[1L])
+        informsCapture = if (!is.null(settings$subsetRow)) tabulate(settings$subsetRow, input$nGenes)
       )
     }
   )
   each <- function(field) unlist(lapply(fits, `[[`, field), use.names = FALSE)
   if (!all(each("converged"))) {
-    .warn(
-      "The posterior fit stopped before it converged. Check that `x` holds UMI counts, or try a model without gates."
-    )
+    .warn(session, "The posterior fit stopped before it converged. Check that `x` holds UMI counts, or try a model
+      without gates.")
   }
   parameters <- .joinParameters(lapply(fits, `[[`, "parameters"), cellsByBlock)
   fit <- .newFit(
-    "posterior",
-    "limpidPosterior",
+    method,
     input,
     settings,
     blocks = parameters$blocks,
@@ -193,13 +190,14 @@ fitPosterior <- function(
   if (settings$inference == "map") fit else .sealFit(.addUncertainty(fit, input, session, settings$inference))
 }
 
-.checkPosteriorSettings <- function(settings, input) {
+.checkSettings.limpidPosterior <- function(method, input) {
+  settings <- method$settings
   checked <- list(
     model = .checkChoice(settings$model, c("nbvcp", "nbdm", "zinbvcp", "zinb"), "model"),
     sharedP = .checkFlag(settings$sharedP, "sharedP"),
     inference = .checkChoice(settings$inference, c("map", "laplace", "svi", "mcmc"), "inference"),
     capture = .checkCaptureSetting(settings$capture, input),
-    totalMolecules = .checkNumber(settings$totalMolecules, 1, 1e12, "totalMolecules"),
+    totalMolecules = .checkTotalMolecules(method),
     rank = .checkWhole(settings$rank, 0L, 64L, "rank"),
     tails = .checkChoice(settings$tails, c("nb", "bnb"), "tails"),
     components = .checkComponents(settings$components, input),
@@ -215,25 +213,33 @@ fitPosterior <- function(
     subsetRow = .resolveSubset(settings$subsetRow, input)
   )
   if (!.hasCapture(checked) && is.numeric(checked$capture) && any(checked$capture != 1)) {
-    .stop(
-      "Model ",
-      .quote(checked$model),
-      " takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or \"zinbvcp\"."
-    )
-  }
-  if (checked$rank > 0L && checked$inference != "svi") {
-    .stop("`rank` belongs to SVI. Leave it out, or use `inference = \"svi\"`.")
-  }
-  if (checked$tailIntegral && checked$tails != "bnb") {
-    .stop("`tailIntegral` belongs to heavy tails. Leave it out, or use `tails = \"bnb\"`.")
+    .stop("Model {quoted(checked$model)} takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or
+      \"zinbvcp\".")
   }
   # A component scores each cell at some twenty captures.
-  .checkMemory(170 * .nComponents(checked) * input$dim[2L], "This fit", "Use fewer `components` or cells")
+  .checkMemory(170 * .nComponents(checked) * input$nCells, "This fit", "Use fewer `components` or cells")
   if (checked$inference != "map") {
-    width <- length(.ownParameters(checked)) + checked$sharedP
-    .checkDrawsFit(checked$draws * .bytesOfSet(checked, input, as.double(input$dim[1L]) * width))
+    .checkDrawsFit(checked$draws * .bytesOfDraw(checked, input$block, input$nGenes, input$nCells))
   }
   checked
+}
+
+.checkIdle.limpidPosterior <- function(method, input) {
+  settings <- method$settings
+  refuse <- function(isSkipped, idle, ...) .refuseIdle(isSkipped, idle, method$given, ...)
+  inference <- settings$inference
+  refuse(inference == "map", "draws", "uncertain parameters", "choose another `inference`")
+  refuse(inference != "svi", c("steps", if (settings$rank > 0L) "rank"), "SVI", "use `inference = \"svi\"`")
+  refuse(inference != "mcmc", c("chains", "warmup", "samples", "acceptance"), "MCMC", "use `inference = \"mcmc\"`")
+  refuse(settings$tails != "bnb" && settings$tailIntegral, "tailIntegral", "heavy tails", "use `tails = \"bnb\"`")
+  refuse(!is.factor(settings$components), "labelConfidence", "labels", "give those as `components`")
+  ofCapture <- c(
+    "totalMolecules",
+    if (is.character(settings$capture)) "capture",
+    if (length(settings$subsetRow)) "subsetRow"
+  )
+  refuse(!.hasCapture(settings), ofCapture, "the captures", "use a model that has them")
+  .refuseIdleAnchor(method)
 }
 
 #' A posterior denoiser with known parameters
@@ -274,15 +280,10 @@ knownPosterior <- function(r, p, capture = 1, gate = NULL, tail = NULL, tailInte
   )
   perGene <- genes[lengths(genes) > 1L]
   if (length(unique(lengths(perGene))) > 1L) {
-    .stop(
-      "`r`, `p`, `gate` and `tail` must each have one value or one for each gene, not ",
-      .listSome(lengths(perGene)),
-      "."
-    )
+    .stop("`r`, `p`, `gate` and `tail` must each have one value or one for each gene, not {listed(lengths(perGene))}.")
   }
   .newFit(
-    "posterior",
-    "limpidPosterior",
+    .posteriorMethod(),
     NULL,
     list(
       model = if (is.null(gate)) "nbvcp" else "zinbvcp",

@@ -42,31 +42,6 @@ coef.limpidPosterior <- function(object, ...) {
   c(.asCoefficients(object, object), mixture)
 }
 
-# The `blocks` and `capture` of `parameters`, in the users' terms.
-.asCoefficients <- function(fit, parameters) {
-  ofGenes <- function(field, shared = FALSE) {
-    columns <- lapply(parameters$blocks, function(genes) {
-      values <- genes[[field]]
-      if (shared) {
-        values[1L]
-      } else if (!is.null(values)) {
-        stats::setNames(values, fit$data$genes %||% names(values))
-      }
-    })
-    if (is.null(.groupNames(fit))) columns[[1L]] else do.call(cbind, stats::setNames(columns, .groupNames(fit)))
-  }
-  coefficients <- list(
-    r = ofGenes("shape"),
-    p = 1 / (1 + ofGenes("odds", fit$settings$sharedP)),
-    capture = stats::setNames(parameters$capture, fit$data$cells %||% names(parameters$capture)),
-    gate = ofGenes("gate")
-  )
-  coefficients$tail <- ofGenes("tail")
-  coefficients
-}
-
-.inputArguments <- c("assay", "layer", "depth", "block", "assumeCounts")
-
 #' @rdname limpidPosterior
 #' @export
 logLik.limpidPosterior <- function(object, x = NULL, ..., seed = NULL, threads = NULL, verbose = NULL) {
@@ -80,7 +55,7 @@ logLik.limpidPosterior <- function(object, x = NULL, ..., seed = NULL, threads =
   if (!is.null(x)) {
     session <- .session(threads, verbose, seed)
     input <- .readInput(x, session, ..., fit = object)
-    size <- input$dim
+    size <- c(input$nGenes, input$nCells)
     aligned <- .alignPosterior(object, input, seq_len(size[1L]), session)
     value <- .assign(object, input, aligned$point, aligned$block, session)$logLik
   }

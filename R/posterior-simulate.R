@@ -36,21 +36,10 @@ simulate.limpidPosterior <- function(
   session <- .session(threads, verbose, seed)
   nsim <- .checkWhole(nsim, 1L, .mostDraws)
   .checkFlag(biological)
-  input <- .outlineOf(object)
+  input <- .blankInput(object)
   rows <- .resolveGenes(genes, input, "genes")
-  output <- .chooseDrawsOutput(output, nsim, rows, input)
+  output <- .chooseDrawsOutput(output, nsim, length(rows), input$nCells, input)
   .replicates(object, input, rows, nsim, biological, output, session)
-}
-
-# An input with the fit's genes and cells, but no counts.
-.outlineOf <- function(fit) {
-  if (!is.null(fit$data)) {
-    return(list2env(fit$data[c("checksum", "dim", "genes", "cells")]))
-  }
-  genes <- fit$blocks[[1L]]
-  dim <- c(max(lengths(genes)), length(fit$capture))
-  named <- Find(Negate(is.null), lapply(genes[lengths(genes) == dim[1L]], names))
-  list2env(list(dim = dim, genes = named, cells = names(fit$capture)))
 }
 
 # Simulates the input's cells, and returns `reduce()` of each data set.
@@ -58,19 +47,19 @@ simulate.limpidPosterior <- function(
   aligned <- .alignPosterior(fit, input, rows, session)
   if (!is.null(aligned$responsibilities)) {
     weights <- matrix(fit$weights, nrow(fit$responsibilities))
-    aligned$responsibilities <- weights[, rep_len(as.integer(aligned$block %||% 1L), input$dim[2L]), drop = FALSE]
+    aligned$responsibilities <- weights[, rep_len(as.integer(aligned$block %||% 1L), input$nCells), drop = FALSE]
   }
-  .warnOfReuse(fit, nsim)
+  .warnOfReuse(fit, nsim, session)
   request <- list(summary = "sample", scale = "replicate", seed = session$seed())
-  blank <- list(counts = .emptySparse(input$dim), dim = input$dim, genes = input$genes, cells = input$cells)
+  blank <- .emptySparse(c(input$nGenes, input$nCells))
   .eachDataSet(nsim, session, "Simulating", function(draw, session) {
     draws <- if (!is.null(fit$uncertainty)) .drawParameters(fit, draw, request$seed, session)
-    recipe <- c(list(method = "posterior"), .recipeAt(fit, aligned, draws, request, draw))
+    recipe <- .recipeAt(fit, aligned, draws, request, draw)
     if (biological) {
       recipe$parameters[[1L]]$capture[] <- 1
       recipe$parameters[[1L]]$blocks <- lapply(recipe$parameters[[1L]]$blocks, replace, "gate", list(NULL))
     }
-    reduce(.realize(recipe, blank, rows, output, session))
+    reduce(.realize(recipe, blank, .namesOf(input), rows, seq_len(input$nCells), output, session))
   })
 }
 
@@ -78,9 +67,9 @@ simulate.limpidPosterior <- function(
   nsim <- .checkWhole(nsim, 2L, .mostDraws)
   rows <- unique(if (is.null(genes)) .genesToCheck(input) else .resolveGenes(genes, input, "genes"))
   if (length(rows) > 100L) {
-    .stop("`genes` has ", .counted(length(rows), "gene"), ", but the plot has room for 100. Choose fewer.")
+    .stop("`genes` has {counted(length(rows), 'gene')}, but the plot has room for 100. Choose fewer.")
   }
-  .checkDense(8 * length(rows) * input$dim[2L], "Each simulation", "Choose fewer `genes`")
+  .checkDense(8 * length(rows) * input$nCells, "Each simulation", "Choose fewer `genes`")
   # Genes x bins. The bins are 0, 1, 2, 3-4, 5-8 and so on, up to the largest count that the input may hold.
   edges <- c(0, 1, 2^(0:32) + 1)
   cellsByBin <- function(values) {
@@ -119,5 +108,19 @@ simulate.limpidPosterior <- function(
 # Nine genes, at ranks of abundance that are evenly spaced on the log scale.
 .genesToCheck <- function(input) {
   ranks <- exp(seq(0, log(max(sum(input$geneTotals > 0) / 2, 1)), length.out = 9L))
-  order(-input$geneTotals)[pmin(pmax(round(ranks), 1:9), input$dim[1L])]
+  order(-input$geneTotals)[pmin(pmax(round(ranks), 1:9), input$nGenes)]
+}
+
+# An input with the fit's genes and cells, but no counts.
+.blankInput <- function(fit) {
+  names <- fit$data[c("genes", "cells")]
+  size <- fit$data$dim
+  if (is.null(fit$data)) {
+    genes <- fit$blocks[[1L]]
+    size <- c(max(lengths(genes)), length(fit$capture))
+    named <- Find(Negate(is.null), lapply(genes[lengths(genes) == size[1L]], names))
+    names <- list(genes = named, cells = names(fit$capture))
+  }
+  input <- .newInput(c(names, counts = .emptySparse(size)))
+  .with(input, known = list(genes = seq_len(size[1L]), cells = seq_len(size[2L])))
 }

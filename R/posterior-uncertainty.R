@@ -25,20 +25,19 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
   if (!inherits(fit, "limpidPosterior")) {
     .refuse("fit", "a result of fitPosterior()", fit)
   }
-  .checkFit(fit)
+  fit <- .checkFit(fit)
   n <- .checkWhole(n, 1L, .mostDraws)
   .checkNoExtras(list(...), c("assay", "layer", "assumeCounts"), "parameterDraws()")
   if (is.null(fit$data)) {
     .stop("Known parameters have no uncertainty to draw from. Use coef(), or fit with `inference = \"laplace\"`.")
   }
-  .checkDrawsFit(n * .bytesOfDraw(fit))
   if (is.null(fit$uncertainty)) {
     if (is.null(x)) {
       .stop("A MAP fit holds no uncertainty. Give its counts as `x`, or fit with `inference = \"laplace\"`.")
     }
     fit <- .addLaplace(fit, .readInput(x, session, ..., fit = fit), session, "give those as `x`")
   }
-  .warnOfReuse(fit, n)
+  .warnOfReuse(fit, n, session)
   draws <- lapply(.drawParameters(fit, seq_len(n), session$seed(), session), .asCoefficients, fit = fit)
   lapply(stats::setNames(nm = names(draws[[1L]])), function(name) {
     first <- draws[[1L]][[name]]
@@ -48,20 +47,6 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
       array(unlist(lapply(draws, `[[`, name), use.names = FALSE), c(dim(first), n), labels)
     }
   })
-}
-
-.learnsCapture <- function(settings) {
-  .hasCapture(settings) && is.character(settings$capture) && is.null(settings$subsetRow)
-}
-
-# The parameters of which each gene has its own, in the core's order.
-.ownParameters <- function(settings) {
-  c(
-    "r",
-    if (!settings$sharedP) "p",
-    if (startsWith(settings$model, "zinb")) "gate",
-    if (settings$tails == "bnb") "tail"
-  )
 }
 
 # What the core needs to lay out the parameters of one block.
@@ -79,23 +64,19 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
 
 .addLaplace <- function(fit, input, session, otherwise) {
   if (!identical(fit$data$checksum, input$checksum)) {
-    .stop(
-      "The uncertainty of a MAP fit comes from the counts that it was fitted to, and those of `x` differ. ",
-      "Fit with `inference = \"laplace\"`, or ",
-      otherwise,
-      "."
-    )
+    .stop("The uncertainty of a MAP fit comes from the counts that it was fitted to, and those of `x` differ. Fit with
+      `inference = \"laplace\"`, or {otherwise}.")
   }
   .addUncertainty(fit, input, session, "laplace")
 }
 
 # `input` holds the fitted counts.
 .addUncertainty <- function(fit, input, session, inference) {
-  cellsByBlock <- .cellsByBlock(fit$data$block, input$dim[2L])
-  anchors <- .anchors(fit$settings, fit$data$givenDepth %||% fit$data$cellTotals, warn = FALSE)
+  cellsByBlock <- .cellsByBlock(fit$data$block, input$nCells)
+  anchors <- .anchors(fit$settings, fit$data$givenDepth %||% fit$data$cellTotals)
   fit$seed <- session$seed()
   ofBlock <- function(cells, block) {
-    responsibilities <- if (is.null(fit$responsibilities)) matrix(1, 1L, input$dim[2L]) else fit$responsibilities
+    responsibilities <- if (is.null(fit$responsibilities)) matrix(1, 1L, input$nCells) else fit$responsibilities
     c(
       .layoutOf(fit, cells, block),
       fit$settings[switch(inference, svi = c("rank", "steps"), mcmc = c("chains", "warmup", "samples", "acceptance"))],
@@ -118,41 +99,39 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
   fit[names(centre)] <- centre
   fit$logLik <- .assign(fit, input, centre, fit$data$block, session)$logLik
   each <- function(field) unlist(lapply(found, `[[`, field))
-  fit$diagnostics <- if (inference == "svi") .diagnoseSvi(each) else .diagnoseChains(fit, cellsByBlock, each)
+  fit$diagnostics <- switch(
+    inference,
+    svi = .diagnoseSvi(each, session),
+    mcmc = .diagnoseChains(fit, cellsByBlock, each, session)
+  )
   fit
 }
 
-.diagnoseSvi <- function(each) {
+.diagnoseSvi <- function(each, session) {
   if (!all(each("converged"))) {
-    .warn("SVI ended with a worse bound than it began with. Raise `steps`, or use `inference = \"mcmc\"`.")
+    .warn(session, "SVI ended with a worse bound than it began with. Raise `steps`, or use `inference = \"mcmc\"`.")
   }
   list(elbo = sum(each("elbo")), elboError = sqrt(sum(each("elboError")^2)), converged = all(each("converged")))
 }
 
-.diagnoseChains <- function(fit, cellsByBlock, each) {
+.diagnoseChains <- function(fit, cellsByBlock, each, session) {
   table <- do.call(rbind, unname(Map(.describeLayout, list(fit), cellsByBlock, seq_along(cellsByBlock))))
   table$rHat <- each("rHat")
   table$effectiveSize <- each("effectiveSize")
   worst <- function(row) {
-    c(" (", table$parameter[row], if (!is.na(table$name[row])) c(" of ", .quote(table$name[row])), ")")
+    paste0(table$parameter[row], if (!is.na(table$name[row])) paste(" of", .quote(table$name[row])))
   }
   divergences <- sum(each("divergences"))
-  faults <- list(
-    if (divergences > 0) c(.counted(divergences, "divergence"), " in ", .counted(.storedSamples(fit), "sample")),
-    if (max(table$rHat) > 1.05) c("R-hat up to ", signif(max(table$rHat), 3L), worst(which.max(table$rHat))),
-    if (min(table$effectiveSize) < 100) {
-      c("an effective sample size of ", floor(min(table$effectiveSize)), worst(which.min(table$effectiveSize)))
-    }
+  rHat <- max(table$rHat)
+  size <- min(table$effectiveSize)
+  faults <- c(
+    if (divergences > 0) .say("{counted(divergences, 'divergence')} in {counted(.storedSamples(fit), 'sample')}"),
+    if (rHat > 1.05) .say("R-hat up to {signif(rHat, 3L)} ({worst(which.max(table$rHat))})"),
+    if (size < 100) .say("an effective sample size of {floor(size)} ({worst(which.min(table$effectiveSize))})")
   )
-  if (any(lengths(faults) > 0L)) {
-    faults <- vapply(faults[lengths(faults) > 0L], paste, "", collapse = "")
-    .warn(
-      "The MCMC draws may be unreliable: ",
-      paste(faults, collapse = "; "),
-      ". Raise ",
-      if (divergences > 0) "`acceptance`, ",
-      "`warmup` and `samples`."
-    )
+  if (length(faults) > 0L) {
+    raised <- paste0(if (divergences > 0) "`acceptance`, ", "`warmup` and `samples`")
+    .warn(session, "The MCMC draws may be unreliable: {paste(faults, collapse = '; ')}. Raise {raised}.")
   }
   list(divergences = divergences, gradients = sum(each("gradients")), parameters = table)
 }
@@ -207,7 +186,7 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
 
 # A list with a set of parameters for each of the numbers in `draws`.
 .drawParameters <- function(fit, draws, seed, session) {
-  .checkDrawsFit(length(draws) * .bytesOfDraw(fit))
+  .checkDrawsFit(length(draws) * .bytesOfDraw(fit$settings, fit$data$block, fit$data$dim[1L], fit$data$dim[2L]))
   cellsByBlock <- .cellsByBlock(fit$data$block, length(fit$capture))
   byBlock <- Map(cellsByBlock, seq_along(cellsByBlock), f = function(cells, block) {
     arguments <- c(.layoutOf(fit, cells, block), fit$uncertainty[[block]], list(draws = draws, seed = seed))
@@ -216,38 +195,17 @@ parameterDraws <- function(fit, n = 100, x = NULL, ..., seed = NULL, threads = N
   lapply(seq_along(draws), function(draw) .joinParameters(lapply(byBlock, `[[`, draw), cellsByBlock))
 }
 
-# The number of distinct draws that a fit can give.
-.storedSamples <- function(fit) {
-  if (fit$settings$inference == "mcmc") as.double(fit$settings$chains) * fit$settings$samples else Inf
-}
-
-.warnOfReuse <- function(fit, n) {
+.warnOfReuse <- function(fit, n, session) {
   if (n > .storedSamples(fit)) {
-    .warn(
-      "The fit holds ",
-      .counted(.storedSamples(fit), "MCMC sample"),
-      ", so some are used more than once for ",
-      .counted(n, "draw"),
-      ". Fit with more `samples`."
-    )
+    .warn(session, "The fit holds {counted(.storedSamples(fit), 'MCMC sample')}, so some are used more than once for
+      {counted(n, 'draw')}. Fit with more `samples`.")
   }
-}
-
-# Of one set of all parameters, with `perGroup` for the genes of each block and component.
-.bytesOfSet <- function(settings, input, perGroup) {
-  8 * (max(nlevels(input$block), 1L) * .nComponents(settings) * perGroup + input$dim[2L])
 }
 
 # Refuses, before the fit, samples that could not be held after it.
 .checkSamplesFit <- function(settings, input) {
   if (settings$inference == "mcmc") {
-    perGroup <- as.double(sum(settings$keepEmpty | input$geneTotals > 0)) * length(.ownParameters(settings))
-    .checkDrawsFit(.bytesOfSet(settings, input, perGroup) * settings$chains * settings$samples, "`samples`")
+    bytes <- .bytesOfDraw(settings, input$block, sum(settings$keepEmpty | input$geneTotals > 0), input$nCells)
+    .checkDrawsFit(bytes * settings$chains * settings$samples, "`samples`")
   }
 }
-
-.checkDrawsFit <- function(bytes, what = "draws") {
-  .checkDense(bytes, c("These ", what, " of the parameters"), c("Ask for fewer ", what))
-}
-
-.bytesOfDraw <- function(fit) 8 * (sum(lengths(fit$blocks[[1L]])) * length(fit$blocks) + length(fit$capture))

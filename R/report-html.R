@@ -80,13 +80,9 @@
       return(bytes)
     }
   }
-  error <- .condition(
-    "error",
-    "A figure could not be written in the temporary folder ",
-    .quote(tempdir()),
-    ", so no report was made. Make room on that disk, or start R with `TMPDIR` set to a folder that has some."
-  )
-  stop(structure(error, class = c("limpid_disk_error", class(error))))
+  text <- .say("A figure could not be written in the temporary folder {quoted(tempdir())}, so no report was made. Make
+    room on that disk, or start R with `TMPDIR` set to a folder that has some.")
+  stop(.condition("error", text, "limpid_disk_error"))
 }
 
 # `sections` is a list of contents, named by their headings.

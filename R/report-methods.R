@@ -1,6 +1,6 @@
 # The report's methods paragraph. Its sources are the entries of inst/CITATION, by key.
 
-# Those of the denoisers are in .denoisers().
+# Those of the denoisers come from .describeMethod().
 .methodSentences <- list(
   trajectories = list(
     sentence = "Trajectories were drawn through cluster centroids in Decipher's map, and genes decoded along them",
@@ -24,30 +24,6 @@
   )
 )
 
-.reportMethods <- function(stored, results) {
-  fits <- Filter(function(result) inherits(result, "limpidFit"), results)
-  used <- c(
-    lapply(c(stored$results, stored$fits, stored$embeddings, fits), `[[`, "method"),
-    names(Filter(length, stored)),
-    lapply(results, class)
-  )
-  version <- stats::na.omit(c(unlist(lapply(stored$fits, `[[`, "packageVersion")), getNamespaceVersion("limpid")))
-  known <- c(.denoisers(), .methodSentences)
-  sentences <- c(
-    list(list(
-      sentence = paste("The analysis used the R package limpid", toString(unique(version))),
-      sources = "limpid"
-    )),
-    known[names(known) %in% unlist(used)]
-  )
-  keys <- unique(unlist(lapply(sentences, `[[`, "sources")))
-  entries <- utils::citation("limpid")
-  list(
-    .tag("p", lapply(sentences, function(one) c(one$sentence, " [", toString(sort(match(one$sources, keys))), "]. "))),
-    .tag("ol", lapply(match(keys, unlist(entries$key)), function(index) .tag("li", .formatReference(entries[[index]]))))
-  )
-}
-
 .formatReference <- function(entry) {
   authors <- sub(", others$", " et al.", toString(format(entry$author, include = c("given", "family"))))
   place <- c(entry$volume, if (!is.null(entry$number)) c("(", entry$number, ")"))
@@ -57,5 +33,22 @@
     c(authors, " (", entry$year, "). ", entry$title, ". "),
     if (!is.null(entry$journal)) list(.tag("i", entry$journal), if (length(details) > 0L) " "),
     c(toString(details), ".")
+  )
+}
+
+.reportMethods <- function(standings, results) {
+  own <- lapply(standings, Filter, f = function(standing) isTRUE(standing$isOwn))
+  records <- unlist(lapply(unlist(unname(own), recursive = FALSE), `[[`, "records"), recursive = FALSE)
+  described <- c(records, Filter(.isFit, results))
+  used <- unlist(c(lapply(described, `[[`, "method"), names(Filter(length, own)), lapply(results, class)))
+  version <- unique(c(unlist(lapply(described, `[[`, "packageVersion")), getNamespaceVersion("limpid")))
+  known <- c(lapply(.methods(), function(method) .describeMethod(method())), .methodSentences)
+  ours <- list(sentence = paste("The analysis used the R package limpid", toString(version)), sources = "limpid")
+  sentences <- c(list(ours), known[names(known) %in% used])
+  keys <- unique(unlist(lapply(sentences, `[[`, "sources")))
+  entries <- utils::citation("limpid")
+  list(
+    .tag("p", lapply(sentences, function(one) c(one$sentence, " [", toString(sort(match(one$sources, keys))), "]. "))),
+    .tag("ol", lapply(match(keys, unlist(entries$key)), function(index) .tag("li", .formatReference(entries[[index]]))))
   )
 }

@@ -1,46 +1,55 @@
-# The parts of the report. Each gives content for .tag(); those for a stored result take (x, name, record, by).
+# The parts of the report. Each gives content for .tag(); those for a stored result take (x, standing, by, session).
 
-.reportOverview <- function(stored, input) {
-  rowsOf <- function(kind, label, describe, nCells = function(record) record$nCells) {
-    Map(names(stored[[kind]]), stored[[kind]], f = function(name, record) {
-      data.frame(name, kind = label, what = describe(record), cells = nCells(record) %||% NA_integer_)
+# One result under its name. One that can no longer be read should not cost the user all the others.
+.reportEntry <- function(name, content, session) {
+  content <- tryCatch(content, limpid_error = function(error) {
+    if (inherits(error, "limpid_disk_error")) {
+      stop(error)
+    }
+    .warn(session, "The report cannot show {if (nzchar(name)) quoted(name) else 'a result'}: {conditionMessage(error)}")
+    .htmlNote(c("This cannot be shown: ", conditionMessage(error)))
+  })
+  list(if (nzchar(name)) .tag("h3", name), content)
+}
+
+# `standings` is by kind and by name.
+.reportOverview <- function(standings) {
+  rowsOf <- function(kind, label, describe) {
+    lapply(standings[[kind]], function(standing) {
+      record <- if (isTRUE(standing$isOwn)) c(lapply(standing$claims, `[[`, "record"), standing$records)[[1L]]
+      what <- if (is.null(record)) "" else describe(if (kind == "fits") standing$records[[1L]] else record)
+      state <- sub("foreign", "removed, or not limpid's", standing$state)
+      data.frame(name = standing$name, kind = label, what, cells = record[["nCells"]] %||% NA_integer_, state)
     })
   }
-  table <- do.call(
-    rbind,
-    unname(c(
-      rowsOf("results", "denoised values", .describeResult),
-      rowsOf("fits", "fit", function(fit) fit$method, function(fit) fit$data$dim[2L]),
-      rowsOf("embeddings", "embedding", function(record) toString(record$embeddings)),
-      rowsOf("trajectories", "trajectory", function(record) paste("through", .listSome(record$path, Inf))),
-      rowsOf("abundance", "abundance", function(record) .describeContrast(record$contrast), function(record) {
-        sum(record$samples$cells)
-      })
-    ))
+  rows <- c(
+    rowsOf("results", "denoised values", .describeResult),
+    rowsOf("fits", "fit", function(fit) fit$method),
+    rowsOf("embeddings", "embedding", function(record) toString(record$embeddings)),
+    rowsOf("trajectories", "trajectory", function(record) paste("through", .listSome(record$path, Inf))),
+    rowsOf("abundance", "abundance", function(record) .describeContrast(record$contrast))
   )
-  if (!is.null(table)) {
-    isChanged <- any(table$cells[table$kind != "fit"] > input$dim[2L])
-    list(
-      .htmlTable(table, Inf),
-      if (isChanged) {
-        .htmlNote("The object was subset after some of these were made. Fits still describe all their cells.")
-      }
-    )
-  }
+  if (length(rows) > 0L) .htmlTable(do.call(rbind, unname(rows)), Inf)
+}
+
+# What has become of a result, and what its call warned of.
+.reportNotes <- function(standing) {
+  warnings <- unique(unlist(lapply(standing$claims, function(claim) claim$record[["warnings"]])))
+  lapply(c(standing$notes, paste("Warning:", warnings, recycle0 = TRUE)), .htmlNote)
 }
 
 .describeResult <- function(record) {
   paste0(paste(record$summary, collapse = " and "), " by ", record$method, ", on the ", .quote(record$scale), " scale")
 }
 
-.reportVerdicts <- function(comparisons) {
+.reportVerdicts <- function(comparisons, session) {
   if (length(comparisons) == 0L) {
     return(list(
       .tag("p", "That was not checked. To judge the denoisers on held-out molecules and add the answer here, run:"),
       .tag("pre", "writeReport(x, path, results = compareDenoisers(x), overwrite = TRUE)")
     ))
   }
-  Map(names(comparisons), comparisons, f = function(name, one) .reportEntry(name, .reportComparison(one)))
+  Map(names(comparisons), comparisons, f = function(name, one) .reportEntry(name, .reportComparison(one), session))
 }
 
 .reportComparison <- function(comparison) {
@@ -54,27 +63,16 @@
   )
 }
 
-.reportDenoised <- function(x, name, record, by) {
-  pair <- .readBeforeAndAfter(x, name)
+.reportDenoised <- function(x, standing, by, session) {
+  pair <- .pairOf(x, .requireOwn(standing, "denoise()"), session)
   genes <- .mostVaryingGenes(pair)
-  nFitted <- pair[["fit"]]$data$dim[1L]
-  settings <- record[c("method", "fit", "summary", "scale", "logBase", "seed", "parameterSource", "source", "layer")]
+  settings <- c("method", "fit", "summary", "scale", "logBase", "seed", "parameterSource", "source", "layer")
   list(
-    .htmlNote(.describeCellChange(record, pair$after)),
-    if (isTRUE(pair$before$dim[1L] < nFitted)) {
-      .htmlNote(c(
-        "The genes were subset since the fit: ",
-        .number(pair$before$dim[1L]),
-        " of ",
-        .number(nFitted),
-        " remain."
-      ))
-    },
-    .reportSettings(settings),
-    .htmlFigure(plotDenoised(x, genes, from = name), "The genes whose denoised values vary most, before and after."),
+    lapply(unique(lapply(standing$claims, function(claim) claim$record[settings])), .reportSettings),
+    .htmlFigure(.plotPair(pair, genes), "The genes whose denoised values vary most, before and after."),
     if (length(genes) > 1L && .isUniqueName(pair$after$genes[genes[2L]], pair$after$genes)) {
       .htmlFigure(
-        plotDenoised(x, genes[1L], pair$after$genes[genes[2L]], colorBy = by, from = name),
+        .plotPair(pair, genes[1L], pair$after$genes[genes[2L]], colorBy = by),
         "Two of those genes. Smoothing tightens such a picture whether or not it is right.",
         3.6
       )
@@ -106,56 +104,57 @@
   list(
     .tag("pre", paste(utils::capture.output(print(fit)), collapse = "\n")),
     .reportSettings(c(fit$settings, list(seed = fit[["training"]]$seed))),
-    .htmlFigure(plot(fit), .denoisers()[[fit$method]]$figure)
+    .htmlFigure(plot(fit), .describeMethod(fit)$figure)
   )
 }
 
-.reportEmbedding <- function(x, name, record, by) {
-  .checkFormat(record$formatVersion, "embedding")
+.reportEmbedding <- function(x, standing, by, session) {
+  record <- .soleRecord(.requireOwn(standing, "runDecipher() or runVae()"), "Embed the whole of it.")
   input <- .readCells(x)
   dimred <- record$embeddings[[1L]]
   points <- .readEmbedding(dimred, input)
-  figure <- if (ncol(points) == 1L) {
-    .htmlFigure(.cellMap(cbind(points, points), by, input) + .mapAxes(dimred, c(1L, 1L)), "It has a single dimension.")
-  } else {
-    plane <- .mapPoints(dimred, input)
-    description <- if (ncol(points) > 2L) paste("Two of its", ncol(points), "dimensions.") else "The whole embedding."
-    .htmlFigure(.cellMap(plane, by, input) + .mapAxes(dimred, colnames(plane)), description)
+  if (ncol(points) == 1L) {
+    map <- .cellMap(cbind(points, points), by, input) + .mapAxes(dimred, c(1L, 1L))
+    return(.htmlFigure(map, "It has a single dimension."))
   }
-  list(
-    .htmlNote(.describeCellChange(record, input)),
-    if (!record$current) .htmlNote("The fit of this name was replaced after this embedding was made."),
-    figure
-  )
+  plane <- .mapPoints(dimred, input)
+  description <- if (ncol(points) > 2L) paste("Two of its", ncol(points), "dimensions.") else "The whole embedding."
+  .htmlFigure(.cellMap(plane, by, input) + .mapAxes(dimred, colnames(plane)), description)
 }
 
-.reportTrajectory <- function(x, name, record, by) {
-  found <- .findTrajectories(x, name, "trajectory")
+.reportTrajectory <- function(x, standing, by, session) {
+  name <- standing$name
+  found <- .findTrajectories(x, .readLedger(x), name, "trajectory", session)
   fit <- found$fit
-  means <- .decodePoints(fit, record, TRUE, seq_along(fit$rows), .session(verbose = FALSE))[[1L]]
+  record <- found$trajectories[[1L]]
+  map <- if (ncol(record$points) > 1L) {
+    .htmlFigure(plotTrajectory(x, name), "The path, and the Decipher time of its cells.")
+  }
+  if (isTRUE(record[["isOffNetwork"]])) {
+    return(map)
+  }
+  means <- .decodePoints(fit, record, TRUE, seq_along(fit$rows), session)[[1L]]
   genes <- .fittedGenes(fit)[order(-apply(log1p(means), 2L, stats::var))]
   if (is.character(genes)) {
     genes <- setdiff(genes, c(NA, fit$data$genes[duplicated(fit$data$genes)]))
   }
-  list(
-    .htmlNote(.describeCellChange(record, .readCells(x))),
-    if (ncol(record$points) > 1L) .htmlFigure(plotTrajectory(x, name), "The path, and the Decipher time of its cells."),
-    .htmlFigure(plotGenePatterns(x, utils::head(genes, 6L), name, seed = 1L), "The genes that change most along it.")
-  )
+  patterns <- plotGenePatterns(x, utils::head(genes, 6L), name, seed = 1L)
+  list(map, .htmlFigure(patterns, "The genes that change most along it."))
 }
 
-.reportAbundance <- function(x, name, record, by) {
-  input <- .readAbundance(x, name)
+.reportAbundance <- function(x, standing, by, session) {
+  name <- standing$name
+  input <- .readAbundance(x, name, session)
+  record <- input$record
   dimred <- tryCatch(.embeddingToShow(input), limpid_error = function(error) NULL)
   hasMap <- !is.null(dimred) && ncol(.readEmbedding(dimred, input)) > 1L
   groups <- by %||% if (!hasMap) record$sampleColumn
   figure <- function(description, ...) .htmlFigure(plotDiffAbundance(x, ..., from = name), description)
   columns <- c("group", "cells", "effect", "up", "down", "numeratorShare", "referenceShare", "topSample", "topFraction")
   list(
-    .htmlNote(.abundanceChange(input)),
     .tag("p", .describeCalls(input$values, record$contrast)),
     .reportSettings(record[c("dimred", "k", "steps", "center")]),
-    .htmlTable(record$samples),
+    .htmlTable(if (length(record[["variables"]]) > 0L) cbind(record$samples, record$variables) else record$samples),
     if (hasMap) figure("The change in share around each cell.", dimred),
     if (!is.null(groups)) figure("The change in share around each cell, by group.", by = groups),
     if (!is.null(by)) {
@@ -167,9 +166,9 @@
   )
 }
 
-.reportResults <- function(results) {
+.reportResults <- function(results, session) {
   names <- ifelse(nzchar(names(results)), names(results), paste("Result", seq_along(results)))
-  Map(names, results, f = function(name, result) .reportEntry(name, .reportResult(result, name)))
+  Map(names, results, f = function(name, result) .reportEntry(name, .reportResult(result, name), session))
 }
 
 .reportResult <- function(result, name) {

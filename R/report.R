@@ -6,9 +6,9 @@
 #' Nothing is fitted, and R's random numbers are not used. The page holds its own figures, runs no script and needs no
 #' network; writing it needs neither pandoc nor R Markdown. Names from the data appear as plain text.
 #'
-#' The page says when cells or genes have been removed since a result was made. If a result can no longer be drawn,
-#' because its assay was removed, say, the page gives the reason in its place, and there is a warning. The file gets its
-#' name only once it is whole.
+#' The page says how each result stands (see [limpid-ledger]), and what its call warned of. If one can no longer be
+#' drawn, because its assay was removed, say, the page gives the reason in its place, and there is a warning. The file
+#' gets its name only once it is whole.
 #'
 #' @inheritParams limpid-arguments
 #' @param x A `SingleCellExperiment` or `Seurat` object.
@@ -45,48 +45,56 @@ writeReport <- function(
   .checkString(title)
   results <- .checkReportResults(results)
   if (!is.null(by)) {
-    .perCellLabels(by, input, "by")
+    .perCell(by, input, "by")
   }
-  stored <- .storedForReport(x)
-  if (sum(lengths(stored), length(results)) == 0L) {
+  standings <- .allStandings(x, .quiet(session))
+  if (sum(lengths(standings), length(results)) == 0L) {
     .stop("`x` holds no result of limpid. Call denoise(), runDecipher(), runVae() or runAbundance() first.")
   }
 
   each <- function(kind, describe) {
-    lapply(names(stored[[kind]]), function(name) .reportEntry(name, describe(x, name, stored[[kind]][[name]], by)))
+    lapply(standings[[kind]], function(standing) {
+      content <- function() {
+        if (!is.null(standing[["error"]])) {
+          stop(standing$error)
+        }
+        list(.reportNotes(standing), describe(x, standing, by, .quiet(session)))
+      }
+      .reportEntry(standing$name, content(), session)
+    })
   }
   isComparison <- vapply(results, inherits, NA, "limpidComparison")
+  hasVerdict <- any(isComparison, length(standings$results) > 0L)
   sections <- list(
-    "What was run" = .reportOverview(stored, input),
-    "Did denoising help?" = if (any(isComparison, length(stored$results) > 0L)) .reportVerdicts(results[isComparison]),
+    "What was run" = .reportOverview(standings),
+    "Did denoising help?" = if (hasVerdict) .reportVerdicts(results[isComparison], session),
     "Denoised values" = each("results", .reportDenoised),
-    "Fits" = each("fits", function(x, name, ...) .reportFit(getFit(x, name))),
+    "Fits" = each("fits", function(x, standing, ...) lapply(standing$records, .reportFit)),
     "Embeddings" = each("embeddings", .reportEmbedding),
     "Trajectories" = each("trajectories", .reportTrajectory),
     "Differential abundance" = each("abundance", .reportAbundance),
-    "Further results" = .reportResults(results[!isComparison]),
-    "Methods" = .reportMethods(stored, results)
+    "Further results" = .reportResults(results[!isComparison], session),
+    "Methods" = .reportMethods(standings, results)
   )
   lead <- list(
-    c(.counted(input$dim[1L], "gene"), " x ", .counted(input$dim[2L], "cell"), " in a ", class(x)[1L], " object. "),
+    c(.counted(nrow(x), "gene"), " x ", .counted(input$nCells, "cell"), " in a ", class(x)[1L], " object. "),
     c("Written on ", format(Sys.Date()), " by limpid ", getNamespaceVersion("limpid"), ".")
   )
   page <- .htmlPage(title, lead, Filter(length, sections))
   .writeWhole(path, overwrite, function(draft) .writeBytes(charToRaw(page), draft))
-  .inform(session, "The report is in ", .quote(path), ".")
+  .inform(session, "The report is in {quoted(path)}.")
   invisible(path)
 }
 
-# Each kind of record, by name. Combined objects repeat names, of which the first is kept.
-.storedForReport <- function(x) {
-  stored <- list(
-    results = .storedResults(x),
-    fits = .storedFits(x),
-    embeddings = .storedEmbeddings(x),
-    trajectories = .storedTrajectories(x),
-    abundance = .storedAbundance(x)
-  )
-  lapply(stored, function(records) records[!duplicated(names(records))])
+# By kind and by name. One that cannot be judged holds the `error`.
+.allStandings <- function(x, session) {
+  ledger <- .readLedger(x)
+  lapply(stats::setNames(nm = c("fits", .recordKinds)), function(kind) {
+    lapply(.recordNames(x, ledger, kind, session), function(name) {
+      unreadable <- function(error) list(name = name, state = "unreadable", error = error)
+      tryCatch(.standing(x, ledger, kind, name, session), limpid_error = unreadable)
+    })
+  })
 }
 
 # A list with a name for each entry, which may be empty.
@@ -102,16 +110,4 @@ writeReport <- function(
   }
   names <- names(results) %||% character(length(results))
   stats::setNames(results, replace(names, is.na(names), ""))
-}
-
-# One result under its name. One that can no longer be read should not cost the user all the others.
-.reportEntry <- function(name, content) {
-  content <- tryCatch(content, limpid_error = function(error) {
-    if (inherits(error, "limpid_disk_error")) {
-      stop(error)
-    }
-    .warn("The report cannot show ", if (nzchar(name)) .quote(name) else "a result", ": ", conditionMessage(error))
-    .htmlNote(c("This cannot be shown: ", conditionMessage(error)))
-  })
-  list(if (nzchar(name)) .tag("h3", name), content)
 }

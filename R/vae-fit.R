@@ -48,7 +48,9 @@ fitVae <- function(
   verbose = NULL,
   BPPARAM = NULL
 ) {
-  .runFit("vae", environment())
+  session <- .session(threads, verbose, seed, BPPARAM)
+  method <- .vaeMethod(mget(.settingsIn(match.call()), environment()))
+  .fitCounts(method, .openInput(x, session, assay, layer, depth), session, assumeCounts)
 }
 
 #' @rdname fitVae
@@ -66,31 +68,32 @@ runVae <- function(
   verbose = NULL,
   BPPARAM = NULL
 ) {
-  .runNetwork("vae", c(z = "", zVar = "Var"), environment(), list(...))
+  arguments <- list(name = name, assay = assay, layer = layer, assumeCounts = assumeCounts, ...)
+  session <- .session(threads, verbose, seed, BPPARAM)
+  .runNetwork(x, .vaeMethod(list(...)), fit, c(z = "", zVar = "Var"), arguments, session)
 }
 
-.vaeDenoiser <- function() {
-  .networkDenoiser(
-    fitVae,
-    .checkVaeSettings,
-    .fitVae,
+.vaeMethod <- function(given = list()) .newMethod("vae", c("limpidVae", "limpidNetwork"), fitVae, given)
+
+.describeMethod.limpidVae <- function(method) {
+  list(
     title = "VAE",
-    applies = "batch",
     sentence = "Cells were modelled by a negative-binomial variational autoencoder, after scVI",
-    sources = "scvi"
+    sources = "scvi",
+    figure = "The loss during training."
   )
 }
 
-.checkVaeSettings <- function(settings, input) {
-  given <- settings[["batch"]]
+.checkSettings.limpidVae <- function(method, input) {
+  given <- method$settings[["batch"]]
   batch <- if (!is.null(given)) .perCellLabels(given, input, "batch")
   if (nlevels(batch) > 1000L) {
-    .stop("`batch` has ", .counted(nlevels(batch), "label"), "; the limit is 1,000. Give labels, not measurements.")
+    .stop("`batch` has {counted(nlevels(batch), 'label')}; the limit is 1,000. Give labels, not measurements.")
   }
-  c(list(batch = batch, batchColumn = if (.isString(given)) given), .checkTraining(settings, input))
+  c(list(batch = batch), .checkTraining(method$settings, input))
 }
 
-.fitVae <- function(input, session, settings) {
-  own <- settings[names(settings) != "batchColumn"]
-  .fitNetwork("vae", "limpidVae", input, session, own, c("dimZ", "layersZ"), batchColumn = settings$batchColumn)
+.fit.limpidVae <- function(method, input, session) {
+  column <- method$given[["batch"]]
+  .fitNetwork(method, input, session, c("dimZ", "layersZ"), batchColumn = if (.isString(column)) column)
 }

@@ -10,7 +10,8 @@ readReferenceSlice <- function() {
 measureStep <- function(counts, settings) {
   work <- function(input) {
     fit <- function(settings) suppressWarnings(do.call(fitPosterior, c(list(input$counts), settings)))
-    none <- if (input$settings$inference == "svi") list(steps = 2L) else list(inference = "laplace")
+    asLaplace <- list(inference = "laplace", chains = NULL, warmup = NULL, samples = NULL, acceptance = NULL)
+    none <- if (input$settings$inference == "svi") list(steps = 2L) else asLaplace
     before <- system.time(fit(utils::modifyList(input$settings, none)))[["elapsed"]]
     whole <- system.time(fitted <- fit(input$settings))[["elapsed"]]
     (whole - before) /

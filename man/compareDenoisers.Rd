@@ -54,7 +54,7 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{...}{Unused.}
 }

@@ -32,7 +32,8 @@ a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{method}{\code{"local"} (see \code{\link[=fitLocal]{fitLocal()}}), \code{"posterior"} (\code{\link[=fitPosterior]{fitPosterior()}}), \code{"dewakss"} (\code{\link[=fitDewakss]{fitDewakss()}}),
 \code{"decipher"} (\code{\link[=fitDecipher]{fitDecipher()}}) or \code{"vae"} (\code{\link[=fitVae]{fitVae()}}), fitted afresh with \code{...}; or a fit. Without \code{...}, the
-network of \code{\link[=runDecipher]{runDecipher()}} or \code{\link[=runVae]{runVae()}} on the same counts is used as it is. \code{\link[=compareDenoisers]{compareDenoisers()}} shows which
+network of \code{\link[=runDecipher]{runDecipher()}} or \code{\link[=runVae]{runVae()}} is used as it is, if all the cells are among its own.
+\code{\link[=compareDenoisers]{compareDenoisers()}} shows which
 method suits your data.}
 
 \item{summary}{What to report of each value's posterior: \code{"mean"}, \code{"mode"}, \code{"sample"} (one draw) or \code{"variance"}.
@@ -47,8 +48,9 @@ posterior takes one.}
 and lazy above. Seurat 4 holds only dense assays, so there \code{"auto"} is dense. Dense output is refused above
 \code{getOption("limpid.maxDense")}.}
 
-\item{name}{The name of the new assay and, if given, of the stored fit. It may replace an earlier result, but
-nothing else. For input that is not the RNA, the default is \code{"<assay>.denoised"}.}
+\item{name}{The name of the new assay and, if given, of the stored fit. It may replace an earlier result and that
+result's fit, but nothing else; see \link{limpid-ledger}. For input that is not the RNA, the default is
+\code{"<assay>.denoised"}.}
 
 \item{...}{Passed to the function that fits \code{method}.}
 
@@ -78,7 +80,7 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
@@ -117,7 +119,10 @@ DEWAKSS gives only means, and no molecules. A mode needs \code{"molecules"}, and
 A fit holds a checksum of its counts, so the same counts match with or without names. On other input, genes are
 matched by name, and each gene that is returned must be in the fit. A slice of the fitted counts, if those are
 whole and their cells named, keeps its captures; those of other cells are estimated, with the genes held fixed. A
-local or DEWAKSS fit applies only to its own counts: denoise, then subset.
+local or DEWAKSS fit applies only to all its own counts, in any order: denoise, then subset.
+
+A fit that is stored in \code{x} knows its cells by their counts, whatever they are called. On a subset of them it gives
+the values that it gives them in the whole, on the same scale.
 }
 
 \examples{

@@ -38,7 +38,7 @@ columns and embeddings of \code{x}, and \code{assays} (by default none) as layer
 \item{overwrite}{Whether a file that exists may be replaced.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 The paths written, invisibly.
@@ -59,7 +59,7 @@ interrupt leaves no partial file, and a file that was to be replaced stays as it
 become doubles, so that missing values stay missing. A warning names whatever cannot be written, such as a list.
 \item \code{obsm} holds each embedding as \verb{X_<name>}.
 \item \code{uns} holds the text and numbers of the object's metadata. \code{uns["limpid"]["assays"]} says, for \code{X} and each layer,
-its name in R, its scale and log base, and how limpid made it.
+its name in R, its scale and log base, and how limpid made it, if its values are still limpid's.
 }
 
 When the first assay is a denoised one, the file also has SCRIBE's layout: \code{layers["original_counts"]}, and

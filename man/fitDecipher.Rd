@@ -85,7 +85,7 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 
@@ -98,7 +98,8 @@ an interactive session, and nothing while knitting.}
 \value{
 \code{fitDecipher()} gives a fit; see \link{limpidNetwork} for its methods. \code{runDecipher()} gives the container, with
 the fit and the embeddings \code{"decipherV"}, \code{"decipherZ"} and \code{"decipherZVar"} (the posterior variances of \code{z}).
-Trajectories of a fit that it replaces are removed. For a matrix it gives \code{list(v, z, zVar)}.
+Trajectories of a fit that it replaces are removed, with a warning. For a matrix it gives
+\code{list(v, z, zVar)}.
 }
 \description{
 A two-level variational autoencoder. \code{z} holds a cell's state, and the log of its expression is linear in it. \code{v} is
@@ -113,7 +114,7 @@ a shared space, use \code{\link[=runVae]{runVae()}}. After training, see \code{\
 
 All genes with counts are fitted, up to 5,000. Of more, the 2,000 are taken whose log-normalised counts vary most,
 beyond the trend with the mean, and a message says so. A cell's depth is its total over the fitted genes. \code{\link[=denoise]{denoise()}}
-leaves the observed values of the other genes as they are.
+leaves the observed values of the other genes as they are, with a warning.
 }
 
 \section{Training}{

@@ -63,12 +63,13 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
 \value{
-A fit; see \link{limpidLocal} for its methods. It applies only to the counts that it was made from.
+A fit; see \link{limpidLocal} for its methods. It applies only to the counts that it was made from, in any
+order.
 }
 \description{
 The default of \code{\link[=denoise]{denoise()}}. Similar cells say what to expect of each gene in a cell, and the cell's own count then

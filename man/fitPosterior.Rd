@@ -11,7 +11,7 @@ fitPosterior(
   inference = "map",
   capture = "anchor",
   totalMolecules = 2e+05,
-  rank = 0,
+  rank = 4,
   tails = "nb",
   components = 1,
   labelConfidence = 3,
@@ -52,7 +52,7 @@ into cells that lack them, so by default each gene has its own, under a prior th
 or per cell.}
 
 \item{totalMolecules}{The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
-3,000 in \emph{E. coli}. A value of 200,000 is raised if need be, to 1.25 times the largest depth. A depth above
+3,000 in \emph{E. coli}. If it is not given, it is raised if need be, to 1.25 times the largest depth. A depth above
 half of the value in use gives a warning.}
 
 \item{rank}{For \code{"svi"}: the number of directions in which genes and cells vary together, up to 64.}
@@ -102,7 +102,7 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }
@@ -124,6 +124,8 @@ similar cells, so it does not recover a marker in a cell that shows none. It ass
 \strong{Counts cannot tell how many molecules were missed.} Doubling all true counts and halving all captures explains
 them equally well, so the size of values on the \code{"molecules"} scale rests on \code{capture} and \code{totalMolecules}. The
 \code{"counts"} and \code{"log"} scales barely depend on either.
+
+A setting that would have no effect, such as \code{chains} without MCMC, is refused.
 }
 \section{Uncertainty of the parameters}{
 
@@ -134,7 +136,7 @@ fewer, and for rare genes.
 \itemize{
 \item \code{"laplace"} expands the posterior around its mode, and allows for each gene's skew. It is quick and deterministic.
 \item \code{"svi"} refines that by stochastic variational inference. At \code{rank = 0} genes and cells are independent, which
-\strong{understates what they share}, above all the ridge between \code{p} and the captures. A rank of 4 restores it.
+\strong{understates what they share}, above all the ridge between \code{p} and the captures. The default rank restores it.
 \item \code{"mcmc"} runs the No-U-Turn sampler. It is exact in the limit, and the slowest by far. It warns of divergences,
 an R-hat above 1.05, or an effective sample size below 100; \code{fit$diagnostics} has them for each parameter.
 }

@@ -81,7 +81,7 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 
@@ -112,7 +112,7 @@ gives the batches of new cells, or names one batch in which to express all cells
 
 All genes with counts are fitted, up to 5,000. Of more, the 2,000 are taken whose log-normalised counts vary most,
 beyond the trend with the mean, and a message says so. A cell's depth is its total over the fitted genes. \code{\link[=denoise]{denoise()}}
-leaves the observed values of the other genes as they are.
+leaves the observed values of the other genes as they are, with a warning.
 }
 
 \section{Training}{

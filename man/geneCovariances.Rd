@@ -15,7 +15,7 @@ geneCovariances(x, from = NULL, threads = NULL, verbose = NULL)
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 A data frame with a row for each fitted gene: \code{gene} (its name, or else its row), \code{v1}, \code{v2}, \code{z1}, \code{z2} and

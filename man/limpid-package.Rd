@@ -20,7 +20,8 @@ Denoises single-cell RNA-seq counts held in a matrix, a 'SingleCellExperiment' o
 }
 
 
-\code{vignette("migration")} translates the calls of other tools, and \link{limpid-arguments} explains the shared arguments.
+\code{vignette("migration")} translates the calls of other tools, \link{limpid-arguments} explains the shared arguments, and
+\link{limpid-ledger} what becomes of results when an object is subset, edited or combined.
 }
 \author{
 \strong{Maintainer}: The limpid authors \email{maintainers@limpid.invalid} [copyright holder]

@@ -35,7 +35,7 @@ best MSE plus the paired difference from it on those cells, and \code{se} is the
 
 \code{getGraph()} gives the chosen graph for one step, whose rows sum to 1. From a fit it is a sparse cells x cells
 matrix. From a container it is ready to be stored there: a \code{SelfHits} for \verb{colPair<-}, or a Seurat \code{Graph}.
-Subsetting the cells of a stored graph loses edges.
+The container must hold all the fit's cells, in any order. Subsetting the cells of a stored graph loses edges.
 }
 \description{
 Methods for the result of \code{\link[=fitDewakss]{fitDewakss()}}.

@@ -46,7 +46,7 @@ Or the layer of an .h5ad.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
 }

@@ -2,39 +2,40 @@
 % Please edit documentation in R/materialize.R
 \name{materialize}
 \alias{materialize}
-\title{Turn lazy results into ordinary or HDF5-backed ones}
+\title{Make an object that needs no other file}
 \usage{
 materialize(x, path = NULL, source = NULL, threads = NULL, verbose = NULL)
 }
 \arguments{
-\item{x}{A lazy result, or a \code{SingleCellExperiment} or \code{Seurat} object that holds some.}
+\item{x}{A lazy result, or a \code{SingleCellExperiment} or \code{Seurat} object.}
 
-\item{path}{A new HDF5 file for the values. Without it they are made dense, which is refused above
-\code{getOption("limpid.maxDense")}.}
+\item{path}{A new HDF5 file for all that is lazy or on disk. Without it, sparse matrices are read into memory and the
+others are made dense, which is refused above \code{getOption("limpid.maxDense")}. Bioconductor's \code{saveRDS()}, from 3.20
+on, refuses any object that reads from a file; with a \code{path}, use \code{base::saveRDS()} and keep the file in place.}
 
 \item{source}{The new path of the file that the counts came from, if it has moved. Every assay that used the old path
-is pointed to it. Without \code{path}, the results then stay lazy.}
+is pointed to it. Without \code{path}, that is all that is done.}
 
 \item{threads}{By default \code{getOption("limpid.threads")}, or else the cores that the process may use: at most two
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 \code{x}, with the same values.
 }
 \description{
-A lazy result needs limpid, carries the counts of all cells even when subset, and may need the file that they came
-from. Use this before sharing an object.
+A lazy result needs limpid, and carries the counts of all cells even when subset. Counts on disk need their file.
+This reads both in, or moves them to one new file. Use it before sharing an object.
 }
 \details{
-If \code{x} was subset to fewer cells, its local and DEWAKSS fits are removed (but not by \code{source} alone), since they
-describe the expression of every cell that they were made from. Other fits, and the records of results, still list
-the names, depths and labels of all those cells.
+If \code{x} was subset to fewer cells, its local and DEWAKSS fits are removed with a warning (but not by \code{source} alone),
+since they describe the expression of every cell that they were made from. Other fits and records still list the
+names, depths and labels of all those cells.
 }
 \examples{
-sce <- denoise(mockCells(nCells = 200, nGenes = 300), output = "lazy")
+sce <- denoise(mockCells(nCells = 200, nGenes = 300), "posterior", output = "lazy")
 shared <- materialize(sce[, 1:20])
 class(SummarizedExperiment::assay(shared, "denoised"))
 }

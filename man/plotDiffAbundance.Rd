@@ -17,7 +17,8 @@ plotDiffAbundance(
 \item{x}{What \code{\link[=runAbundance]{runAbundance()}} returned: a container or a data frame.}
 
 \item{dimred}{The embedding to draw: its name, or a matrix with cells in rows. By default a UMAP or t-SNE that \code{x}
-holds, or else the embedding that was tested. Its first two dimensions are drawn or, of a network's \code{z}, the
+holds, or else the embedding that was tested, unless that was replaced since. Its first two dimensions
+are drawn or, of a network's \code{z}, the
 two that vary most.}
 
 \item{by}{Per cell: its cluster or type. Each gets a row of the plot, in place of the embedding.}

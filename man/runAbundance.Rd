@@ -63,7 +63,7 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 For an embedding, a data frame with a row for each cell and these columns:
@@ -76,8 +76,8 @@ is \code{NA} for a slope or a term of an interaction.
 
 Its attribute \code{"contrast"} names the numerator and the reference. A container is returned with the cell columns
 \verb{<name>.logRatio} and so on, and with the result of \code{\link[=sampleDensity]{sampleDensity()}} as the embedding \verb{<name>}. A \code{sample} that was
-not a cell column becomes \verb{<name>.sample}. The contrast and the samples are recorded under \code{name} in
-\code{metadata(x)$limpid.abundance} or \code{Misc(x, "limpid.abundance")}.
+not a cell column becomes \verb{<name>.sample}. The contrast, the samples, their covariates and the call are recorded
+under \code{name}; see \link{limpid-ledger}.
 }
 \description{
 Tests, at every cell, whether its neighbourhood makes up more of the samples of one condition than of another's.

@@ -20,7 +20,7 @@ runTrajectory(
 \arguments{
 \item{x}{A \code{SingleCellExperiment} or \code{Seurat} object, after \code{\link[=runDecipher]{runDecipher()}}.}
 
-\item{clusters}{Per cell: a label, such as a cluster or a cell type.}
+\item{clusters}{Per cell: a label, such as a cluster or a cell type. Cells without one are on no path.}
 
 \item{path}{The clusters to pass through, in order.}
 
@@ -37,7 +37,7 @@ alone make the centroids and get a time, and \code{\link[=genePatterns]{genePatt
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 \code{x}, with the trajectory stored for \code{\link[=genePatterns]{genePatterns()}}, and the times in the cell column \verb{<name>.time}. Cells

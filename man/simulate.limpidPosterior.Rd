@@ -37,7 +37,7 @@ fitted cell's capture and each gene's gate.}
 under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 A list of \code{nsim} matrices of whole numbers, with the fit's genes and cells.

@@ -9,14 +9,14 @@ summarizeAbundance(x, by, fdr = 0.1, from = NULL, verbose = NULL)
 \arguments{
 \item{x}{What \code{\link[=runAbundance]{runAbundance()}} returned: a container or a data frame.}
 
-\item{by}{Per cell: its cluster or type.}
+\item{by}{Per cell: its cluster or type. Cells without one form the group \code{"(no label)"}.}
 
 \item{fdr}{The false discovery rate below which a cell counts as called.}
 
 \item{from}{The \code{name} of the result, if \code{x} holds several.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 A data frame with a row for each group of cells:

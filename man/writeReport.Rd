@@ -30,7 +30,7 @@ writeReport(
 \item{overwrite}{Whether an existing file may be replaced.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
-an interactive session, and nothing while knitting.}
+an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 }
 \value{
 \code{path}, invisibly.
@@ -43,9 +43,9 @@ or more for each result, and a methods paragraph with citations.
 Nothing is fitted, and R's random numbers are not used. The page holds its own figures, runs no script and needs no
 network; writing it needs neither pandoc nor R Markdown. Names from the data appear as plain text.
 
-The page says when cells or genes have been removed since a result was made. If a result can no longer be drawn,
-because its assay was removed, say, the page gives the reason in its place, and there is a warning. The file gets its
-name only once it is whole.
+The page says how each result stands (see \link{limpid-ledger}), and what its call warned of. If one can no longer be
+drawn, because its assay was removed, say, the page gives the reason in its place, and there is a warning. The file
+gets its name only once it is whole.
 }
 \examples{
 sce <- denoise(mockCells(nCells = 200, nGenes = 200))

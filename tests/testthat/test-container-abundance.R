@@ -4,11 +4,10 @@ variances <- matrix(seq(0.1, 1, length.out = 960L), 320L)
 holding <- function(kind) {
   counts <- Matrix::sparseMatrix(rep(1:4, 80L), 1:320, x = 1, dimnames = list(letters[1:4], rownames(cells$points)))
   x <- if (kind == "Seurat") smallSeurat(counts) else SingleCellExperiment::SingleCellExperiment(list(counts = counts))
-  adapter <- .adapterFor(x)
   input <- .readCells(x)
-  x <- adapter$setCellColumns(x, input, cells[-1L])
-  x <- adapter$setEmbeddings(x, input, list(space = cells$points))
-  adapter$setEmbeddings(x, input, list(spaceVar = variances))
+  x <- .setCellColumns(x, input, cells[-1L])
+  x <- .setEmbeddings(x, input, list(space = cells$points))
+  .setEmbeddings(x, input, list(spaceVar = variances))
 }
 
 run <- function(x, sample = "sample", ...) runAbundance(x, sample, "condition", dimred = "space", ..., verbose = FALSE)
@@ -25,7 +24,7 @@ for (kind in c("SingleCellExperiment", "Seurat")) {
       c(columnsOf(x), stats::setNames(valuesOf(bare), paste0("abundance.", names(bare))))
     )
     densities <- sampleDensity(cells$points, cells$sample, variances)
-    expect_identical(.adapterFor(x)$embeddings(result)$abundance(), densities)
+    expect_identical(.embeddingIn(result, "abundance"), densities)
     expect_identical(sampleDensity(x, "sample", dimred = "space"), densities)
     expect_identical(summarizeAbundance(result, "state"), summarizeAbundance(bare, cells$state))
     expect_identical(plotDiffAbundance(result)$data, plotDiffAbundance(bare, cells$points)$data)

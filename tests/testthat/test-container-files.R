@@ -30,7 +30,7 @@ test_that("a 10x folder gives the same counts however it was saved", {
   expect_identical(fitLocal(folders[[1L]], verbose = FALSE)$blocks, fitLocal(counts, verbose = FALSE)$blocks)
 
   mixed <- writeTenx(counts, plain, rep(c("Gene Expression", "Antibody Capture"), c(115L, 5L)))
-  expect_message(sce <- denoise(mixed, "posterior"), "5 features.*Antibody Capture")
+  expect_warning(sce <- denoise(mixed, "posterior"), "5 features.*Antibody Capture")
   expect_identical(assayOf(sce, "counts"), counts[1:115, ])
 
   expectRefusal(denoise(writeTenx(counts, plain, edit = function(lines) c("name", lines))), "no header line")
@@ -81,7 +81,7 @@ test_that("an .h5ad loses its other modalities, but not its biotypes", {
   for (column in c("feature_types", "feature_type")) {
     sce <- smallCells()
     SummarizedExperiment::rowData(sce)[[column]] <- rep(c("Gene Expression", "Antibody Capture"), c(117L, 3L))
-    expect_message(read <- denoise(editedH5ad(sce), "posterior"), "3 features.*Antibody Capture")
+    expect_warning(read <- denoise(editedH5ad(sce), "posterior"), "3 features.*Antibody Capture")
     expect_identical(rownames(read), rownames(sce)[1:117])
     SummarizedExperiment::rowData(sce)[[column]] <- rep(c("protein_coding", "lncRNA"), 60L)
     expect_identical(rownames(countsAt(editedH5ad(sce))), rownames(sce))
@@ -102,7 +102,7 @@ test_that("an .h5ad gives uint8 as numbers, and keeps embeddings of like names a
 })
 
 test_that("an .h5ad with a choice of layers names them", {
-  expect_message(fitPosterior(editedH5ad(smallCells(), assays = c("counts", "truth"))), "can also be \"truth\"")
+  expect_warning(fitPosterior(editedH5ad(smallCells(), assays = c("counts", "truth"))), "can also be \"truth\"")
   expectRefusal(denoise(editedH5ad(smallCells(), list(X = NULL), c("counts", "truth"))), "`layer` from \"truth\"")
 })
 
@@ -111,7 +111,7 @@ test_that("an exported .h5ad reads back, with its columns, embeddings and layers
   colnames(sce)[1L] <- "c\u00e9l\u00b7la"
   SingleCellExperiment::reducedDim(sce, "xy") <- cbind(sin(1:90), cos(1:90))
   exportH5AD(sce, path <- tempfile(fileext = ".h5ad"), assays = c("truth", "counts"), verbose = FALSE)
-  read <- denoise(path, dimred = "xy", block = "condition", verbose = FALSE)
+  expect_warning(read <- denoise(path, dimred = "xy", block = "condition", verbose = FALSE), "\"counts\" was taken")
   expect_identical(as.matrix(assayOf(read)), assayOf(denoise(sce, dimred = "xy", block = "condition", verbose = FALSE)))
   expect_identical(read$cellType, sce$cellType)
   expect_identical(read$pseudotime, sce$pseudotime)

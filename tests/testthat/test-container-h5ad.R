@@ -92,7 +92,7 @@ test_that("a denoised first assay gives SCRIBE's layout", {
   expect_length(layersOf(exportH5AD(sce, path, "denoised", originalCounts = FALSE, overwrite = TRUE)), 0L)
 
   some <- denoise(smallCells(), "posterior", genes = 5:3, verbose = FALSE)
-  expect_message(exportH5AD(some, path, overwrite = TRUE), "\"denoised\" lacks some genes")
+  expect_warning(exportH5AD(some, path, overwrite = TRUE), "\"denoised\" lacks some genes")
   expectRefusal(exportH5AD(some, path, c("counts", "denoised"), overwrite = TRUE), "Name the smaller one first")
   exportH5AD(some, path, "denoised", overwrite = TRUE)
   expect_identical(readAssay(path, "layers/original_counts"), plain(assayOf(sce, "counts"))[5:3, ])
@@ -170,7 +170,7 @@ test_that("a write that runs out of room leaves no file", {
   path <- newPath()
   code <- paste0("try(limpid::exportH5AD(matrix(runif(1e6), 400L), ", deparse(path), ")); cat('went on')")
   # A limit on the size of files fails a write just as a full disk does.
-  command <- paste("trap '' XFSZ; ulimit -f 4000;", shQuote(file.path(R.home("bin"), "Rscript")), "-e", shQuote(code))
+  command <- paste("trap '' XFSZ; ulimit -f 10000;", shQuote(file.path(R.home("bin"), "Rscript")), "-e", shQuote(code))
   output <- system2("sh", c("-c", shQuote(command)), stdout = TRUE, stderr = TRUE)
   expect_match(paste(output, collapse = " "), "Check that the disk has room. The cause: HDF5.*went on$")
   expect_null(attr(output, "status"))

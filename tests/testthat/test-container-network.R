@@ -23,13 +23,14 @@ test_that("all that follows training works on Seurat as on a SingleCellExperimen
     x <- rotateDecipher(smallDecipher(x), truth$pseudotime)
     x <- runTrajectory(x, truth$cellType, start = "stem", end = marker, name = "one", verbose = FALSE)
     x <- runTrajectory(x, truth$cellType, c("stem", "fateB"), name = "two")
+    expect_warning(refitted <- smallDecipher(x, seed = 2), "were removed")
     list(
       unname(x$one.time),
       geneCovariances(x),
       genePatterns(x, genes = 5:6, seed = 1),
       disruptionScores(x, genes = 1:30, seed = 1),
       ggplot2::layer_data(plotTrajectory(x, "one"))[c("x", "y", "colour")],
-      grep("time$", names(.readCells(smallDecipher(x, seed = 2))$cellColumns), value = TRUE)
+      grep("time$", names(.readCells(refitted)$cellColumns), value = TRUE)
     )
   }
   expect_silent(found <- follow(smallSeurat()))

@@ -87,8 +87,9 @@ test_that("results go to a new HDF5 file, or become dense, with the same values"
     name = "a/b",
     verbose = FALSE
   )
-  for (made in list(materialize(sce[, 9:5]), materialize(sce[, 9:5], tempfile(fileext = ".h5")))) {
-    expect_length(.lazyResults(made), 0L)
+  for (path in list(NULL, tempfile(fileext = ".h5"))) {
+    expect_warning(made <- materialize(sce[, 9:5], path), "were removed")
+    expect_length(Filter(.isLazy, .matricesOf(made)), 0L)
     expect_identical(as.matrix(assayOf(made)), expected[, 9:5])
     expect_identical(as.matrix(assayOf(SingleCellExperiment::altExp(made), 1L)), expected[3:1, 9:5])
   }
@@ -101,10 +102,10 @@ test_that("split layers of Seurat 5 stay on disk", {
   seurat <- smallSeurat()
   expected <- layerOf(denoise(seurat, verbose = FALSE))
   seurat[["RNA"]] <- split(seurat[["RNA"]], seurat$sample)
-  seurat <- .mapSeuratMatrices(seurat, function(values, name) HDF5Array::writeHDF5Array(values, as.sparse = TRUE))
+  seurat <- .mapMatrices(seurat, function(values, name) HDF5Array::writeHDF5Array(values, as.sparse = TRUE))
   localScratch()
   seurat <- denoise(seurat, output = "lazy", verbose = FALSE)
-  expect_length(.filesOf(.lazyResults(seurat)$denoised), 3L)
+  expect_length(.filesOf(.matricesOf(seurat)$denoised), 3L)
   expect_identical(layerOf(materialize(seurat)), expected)
 })
 
@@ -205,17 +206,23 @@ test_that("a matrix with only the interface of BPCells is read in runs, and expo
 
 test_that("a materialized subset leaves out the fits that describe the other cells", {
   sce <- denoise(denoise(smallCells(), output = "lazy", verbose = FALSE), "posterior", name = "shrunk")
-  expect_named(.storedFits(materialize(sce)), c("local", "shrunk"))
-  expect_message(shared <- materialize(sce[, 1:20]), "\"local\"")
-  expect_named(.storedFits(shared), "shrunk")
+  fitsIn <- function(x) names(.readLedger(x)$fits)
+  without <- function(x) {
+    expect_warning(shared <- materialize(x), "removed: \"local\"", class = "limpid_warning")
+    shared
+  }
+  expect_identical(fitsIn(materialize(sce)), c("local", "shrunk"))
+  shared <- without(sce[, 1:20])
+  expect_identical(fitsIn(shared), "shrunk")
   expect_identical(assayOf(shared), as.matrix(assayOf(sce)[, 1:20]))
   other <- denoise(`colnames<-`(smallCells(2L), paste0("other", 1:90)), output = "lazy", verbose = FALSE)
   SummarizedExperiment::assay(other, "shrunk") <- as.matrix(assayOf(other))
-  expect_named(.storedFits(materialize(BiocGenerics::cbind(sce[, 1:45], other[, 1:45]), verbose = FALSE)), "shrunk")
+  both <- BiocGenerics::cbind(sce[, 1:45], other[, 1:45])
+  expect_identical(fitsIn(without(both)), "shrunk")
+  expect_identical(fitsIn(without(`colnames<-`(both, NULL))), "shrunk")
   outer <- SingleCellExperiment::`altExp<-`(smallCells(), "inner", value = sce)
-  expect_named(.storedFits(SingleCellExperiment::altExp(materialize(outer[, 1:20], verbose = FALSE))), "shrunk")
-  object <- denoise(smallSeurat(), verbose = FALSE)
-  expect_length(.storedFits(materialize(object[, 1:20], verbose = FALSE)), 0L)
+  expect_identical(fitsIn(SingleCellExperiment::altExp(without(outer[, 1:20]))), "shrunk")
+  expect_length(fitsIn(without(denoise(smallSeurat(), verbose = FALSE)[, 1:20])), 0L)
 })
 
 test_that("a subset of an HDF5 result survives SaveSeuratRds()", {

@@ -42,7 +42,13 @@ for (kind in c("experiment", "seurat")) {
     # A new record beside the old ones leaves them as they were.
     x <- denoise(x, "posterior", name = "later", verbose = FALSE)
     expectAsSaved(readingsOf(x), saved$readings, kind)
-    x <- runAbundance(denoise(x, pcs = 2, verbose = FALSE), "sample", "condition", dimred = "decipherZ", verbose = FALSE)
+    x <- runAbundance(
+      denoise(x, pcs = 2, verbose = FALSE),
+      "sample",
+      "condition",
+      dimred = "decipherZ",
+      verbose = FALSE
+    )
     expect_identical(getFit(x, "denoised")$settings$pcs, 2L)
   })
 }

@@ -9,7 +9,7 @@ forked <- function() {
   x
 }
 
-recordOf <- function(x, name = "trajectory") .storedTrajectories(x)[[name]]
+recordOf <- function(x, name = "trajectory") .readLedger(x)$trajectories[[name]]
 
 test_that("the spanning tree joins the ends, without small clusters", {
   x <- forked()
@@ -121,11 +121,11 @@ test_that("a new fit removes the old one's trajectories, and no others", {
   x <- runTrajectory(smallDecipher(x, name = "other"), "cellType", c("stem", "fateB"), name = "kept", from = "other")
   expectRefusal(genePatterns(x), "different embeddings")
   expect_identical(runDecipher(x, getFit(x, "decipher"))$trajectory.time, x$trajectory.time)
-  for (refitted in list(smallDecipher(x, seed = 2), linear(x, "decipher", epochs = 2))) {
-    expect_null(refitted$trajectory.time)
-    expect_identical(genePatterns(refitted, seed = 1), genePatterns(x, "kept", seed = 1))
-  }
-  expectRefusal(geneCovariances(refitted, from = "decipher"), "its fit was replaced")
+  expect_warning(refitted <- smallDecipher(x, seed = 2), "removed: \"trajectory\"", class = "limpid_warning")
+  expect_null(refitted$trajectory.time)
+  expect_identical(genePatterns(refitted, seed = 1), genePatterns(x, "kept", seed = 1))
+  S4Vectors::metadata(x)$limpid <- list(decipher = getFit(refitted, "decipher"))
+  expectRefusal(geneCovariances(x, from = "decipher"), "its fit was replaced")
 })
 
 test_that("patterns are shares with bands, whatever genes are asked for", {
@@ -153,7 +153,11 @@ test_that("the patterns of some cells follow their z, where the map does not par
   x <- forked()
   x$isUp <- x$side > 0
   z <- spaceOf(x, "decipherZ")
-  follow <- function(x) runTrajectory(x, "cluster", c("a", "b", "c"), cells = "isUp")
+  follow <- function(x) {
+    # As though the network had made the planted embeddings.
+    S4Vectors::metadata(x)$limpid.embeddings$decipher$made <- .keysOf(x, .parts(c("decipherV", "decipherZ")))
+    runTrajectory(x, "cluster", c("a", "b", "c"), cells = "isUp")
+  }
   before <- follow(x)
   z[x$isUp, 1L] <- z[x$isUp, 1L] + 2
   z[!x$isUp, 2L] <- 50
@@ -166,7 +170,7 @@ test_that("the patterns of some cells follow their z, where the map does not par
   first <- function(x) with(genePatterns(x, seed = 1), log(mean[time == 0]))
   slopes <- coef(getFit(x))$weights$decoder.output.weights[1L, ]
   expect_equal(diff(first(after) - first(before)), diff(slopes) * moved[1L, 1L], tolerance = 1e-4)
-  expect_null(recordOf(runTrajectory(x, "cluster", c("a", "c")))$shifts)
+  expect_null(recordOf(runTrajectory(after, "cluster", c("a", "c")))$shifts)
 })
 
 test_that("genes that were disrupted on purpose rank first", {

@@ -45,7 +45,7 @@ test_that("past a limit of size the refusal comes first, under a cap on memory a
 test_that("the default grid of a million cells is cut down, not refused", {
   withr::local_options(limpid.maxMemory = 8e9)
   expect_identical(range(.defaultGrid(1e6)$k), c(5L, 100L))
-  expect_silent(.checkDewakssSettings(.defaultSettings(fitDewakss), list(dim = c(2e4L, 1e6L))))
+  expect_silent(.checkSettings(.dewakssMethod(), .newCells(NULL, 1e6L)))
 })
 
 test_that("the densities of all cells count against the limit when only some are tested", {

@@ -70,7 +70,13 @@ filesUsedBy <- function(file, modules) {
 # Leaves are plucked until only circles, and what leads to them, are left.
 inCircles <- function(uses) {
   isLeaf <- !mapply(function(used, own) any(setdiff(used, own) %in% names(uses)), uses, names(uses))
-  if (all(isLeaf)) character() else if (any(isLeaf)) inCircles(uses[!isLeaf]) else names(uses)
+  if (all(isLeaf)) {
+    character()
+  } else if (any(isLeaf)) {
+    inCircles(uses[!isLeaf])
+  } else {
+    names(uses)
+  }
 }
 
 test_that("no files of the binding call each other in a circle", {

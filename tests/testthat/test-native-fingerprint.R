@@ -13,7 +13,21 @@ test_that("the hashes are those of the saved format", {
 })
 
 test_that("a digest sees types, lengths, order and nesting, but no attributes", {
-  leaves <- list(NULL, logical(), integer(), double(), character(), raw(), TRUE, 1L, 1, "1", as.raw(1L), sum, globalenv())
+  leaves <- list(
+    NULL,
+    logical(),
+    integer(),
+    double(),
+    character(),
+    raw(),
+    TRUE,
+    1L,
+    1,
+    "1",
+    as.raw(1L),
+    sum,
+    globalenv()
+  )
   texts <- list("NA", NA_character_, "", c("", ""), c("ab", "c"), c("a", "bc"))
   lists <- list(list(), list(NULL), list(1), list(1, 2), list(2, 1), list(list(1), 2), list(list(1, 2)), c(1, 2))
   expect_identical(anyDuplicated(vapply(c(leaves, texts, lists), digestOf, "")), 0L)
@@ -32,7 +46,10 @@ test_that("signed values are known after genes and cells have moved", {
     ask(native_agrees, values = moved, genes = c(200:101, NA), cells = c(1L, 3L, NA), bits = signed$bits),
     c(TRUE, FALSE, TRUE)
   )
-  expect_error(ask(native_agrees, values = cbind(1), genes = 0L, cells = 1L, bits = signed$bits), class = "limpid_error")
+  expect_error(
+    ask(native_agrees, values = cbind(1), genes = 0L, cells = 1L, bits = signed$bits),
+    class = "limpid_error"
+  )
 })
 
 test_that("empty matrices can be signed", {

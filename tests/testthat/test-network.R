@@ -30,15 +30,19 @@ for (method in c("decipher", "vae")) {
   test_that(paste(method, "imputes its genes at their depth, and keeps the others"), {
     counts <- smallCounts()
     fit <- quickly(fitOf, counts, subsetRow = 11:120)
-    values <- linear(counts, fit)
+    impute <- function(x, ...) {
+      expect_warning(values <- linear(x, fit, ...), "observed values are kept", class = "limpid_warning")
+      values
+    }
+    values <- impute(counts)
     expect_identical(values[1:10, ], as.matrix(counts[1:10, ]))
     expect_equal(colSums(values[11:120, ]), Matrix::colSums(counts[11:120, ]), tolerance = 1e-5)
-    lazy <- linear(counts, fit, output = "lazy")
+    lazy <- impute(counts, output = "lazy")
     expect_identical(as.matrix(lazy), values)
     expect_identical(as.matrix(lazy[c(90, 2, 90, 15), c(40, 1, 40)]), values[c(90, 2, 90, 15), c(40, 1, 40)])
-    expect_identical(linear(counts[120:1, 9:5], fit), values[120:1, 9:5])
-    expect_identical(linear(counts, fit, genes = 3), values[3, , drop = FALSE])
-    expect_message(logs <- denoise(counts, fit), "not fitted on \\d+ genes")
+    expect_identical(impute(counts[120:1, 9:5]), values[120:1, 9:5])
+    expect_identical(impute(counts, genes = 3), values[3, , drop = FALSE])
+    expect_warning(logs <- denoise(counts, fit), "not fitted on \\d+ genes")
     depth <- Matrix::colSums(counts)
     expect_equal(logs, log2(1 + sweep(values, 2L, mean(depth) / depth, "*")))
   })
@@ -176,9 +180,12 @@ test_that("denoise() reuses a stored network only on its counts and without sett
   expect_identical(getFit(linear(x, "decipher")), fit)
   expect_identical(getFit(linear(x, "decipher", seed = 1)), fit)
   expect_identical(assayOf(linear(x, "decipher")), linear(smallCounts(), fit))
-  expect_identical(getFit(linear(x, "decipher", epochs = 2))$settings$epochs, 2L)
-  expect_identical(getFit(linear(x[, 1:20], "decipher"))$data$dim, c(120L, 20L))
-  expect_identical(getFit(linear(x, "decipher", seed = 2))$training$seed, 2L)
+  fitFor <- function(x, ...) getFit(linear(x, "decipher", ...), "denoised")
+  expect_identical(fitFor(x, epochs = 2)$settings$epochs, 2L)
+  expect_identical(fitFor(x[, 1:20]), fit)
+  expect_identical(fitFor(x[1:100, 1:20])$data$dim, c(100L, 20L))
+  expect_identical(fitFor(withAssay(x, "counts", smallCounts(2L))[, 1:20])$data$dim, c(120L, 20L))
+  expect_identical(fitFor(x, seed = 2)$training$seed, 2L)
 
   SingleCellExperiment::counts(x)[1:5, ] <- SingleCellExperiment::counts(x)[1:5, ] / 2
   expect_warning(x <- smallDecipher(x), "fractional")

@@ -1,11 +1,6 @@
 cells <- denoise(smallCells(), "posterior", verbose = FALSE)
 counts <- as.matrix(assayOf(cells, "counts"))
 
-# The plot's values of one state, as genes x cells.
-shownValues <- function(plot, state) {
-  t(matrix(plot$data$value[as.integer(plot$data$state) == state], ncol = nlevels(plot$data$gene)))
-}
-
 test_that("observed counts are put on the scale of the result", {
   logs <- log2(1 + sweep(counts, 2L, colSums(counts) / mean(colSums(counts)), "/"))
   plot <- plotDenoised(cells, c(7L, 3L))

@@ -12,7 +12,11 @@ referenceCounts <- function() {
 tinyCounts <- function() smallCounts()[order(-Matrix::rowSums(smallCounts()))[seq(1L, 60L, by = 4L)], 1:30]
 
 quickFit <- function(x, inference, ...) {
-  fitPosterior(x, inference = inference, draws = 7L, steps = 200L, chains = 2L, warmup = 100L, seed = 1L, ...)
+  quick <- switch(inference, svi = list(steps = 200L), mcmc = list(chains = 2L, warmup = 100L))
+  do.call(
+    fitPosterior,
+    c(list(x, inference = inference, seed = 1L, ...), quick, if (inference != "map") list(draws = 7L))
+  )
 }
 
 for (model in c("nbvcp", "zinbvcp")) {
@@ -29,24 +33,25 @@ for (model in c("nbvcp", "zinbvcp")) {
   })
 }
 
-test_that("Laplace and low-rank SVI have the spread of NUTS on real counts, along the ridge too", {
+test_that("Laplace and the default SVI have the spread of NUTS on real counts, along the ridge too", {
   counts <- referenceCounts()[seq(2L, 200L, by = 6L), 41:100]
   counts <- counts[rowSums(counts) > 0, ]
   settings <- expand.grid(model = c("nbvcp", "zinbvcp", "nbdm", "zinb"), sharedP = c(TRUE, FALSE))
   Map(as.character(settings$model), settings$sharedP, f = function(model, sharedP) {
     spreads <- function(...) {
-      fit <- fitPosterior(counts, model, sharedP, ..., totalMolecules = 2e4, seed = 1L)
+      anchor <- if (endsWith(model, "vcp")) list(totalMolecules = 2e4)
+      fit <- do.call(fitPosterior, c(list(counts, model, sharedP, ..., seed = 1L), anchor))
       draws <- parameterDraws(fit, 2000L, seed = 1L)
       ridge <- c(stats::sd(colMeans(stats::qlogis(draws$p))), stats::sd(colMeans(log(draws$capture))))
       list(each = apply(onFittedScale(draws), 1L, stats::sd), ridge = ridge[ridge > 0])
     }
     exact <- spreads("mcmc")
-    for (found in list(spreads("laplace"), spreads("svi", rank = 4L))) {
+    for (found in list(spreads("laplace"), spreads("svi"))) {
       expect_gte(mean(abs(found$each / exact$each - 1) < 0.15), 0.95)
       expect_lt(max(abs(found$ridge / exact$ridge - 1)), 0.15)
     }
     if (model == "nbvcp") {
-      expect_lt(spreads("svi")$ridge[2L] / exact$ridge[2L], 0.7)
+      expect_lt(spreads("svi", rank = 0L)$ridge[2L] / exact$ridge[2L], 0.7)
     }
   })
 })
