@@ -17,7 +17,7 @@ const FIRST_ROUND: usize = 4;
 const LONGEST_ROUND: usize = 64;
 /// Walks per batch: their state stays in the first-level cache. At 512 the arrays would be 4 kB
 /// apart, and compete for the same places in it.
-const BATCH: usize = 496;
+const BATCH: usize = 504;
 /// Uniform values are hashed this many ahead, so that the choice of walks never waits for a hash.
 const AHEAD: usize = 64;
 
@@ -93,14 +93,10 @@ impl NegativeBinomials {
 #[inline(always)]
 fn walk_with<S: Simd>(simd: S, state: &mut NegativeBinomials, walks: usize, values: &mut [f64]) {
     let NegativeBinomials { slot, shape, ratio, mass, left, steps } = state;
-    // Short passes let the CPU overlap the long chains of several registers.
     for at in strides::<S>(walks) {
         let odds = Lanes::load(simd, ratio, at);
-        (-Lanes::load(simd, shape, at) * odds.ln_1p()).store(mass, at);
+        (-Lanes::load(simd, shape, at) * odds.ln_1p()).exp().store(mass, at);
         (odds / (odds + 1.0)).store(ratio, at);
-    }
-    for at in strides::<S>(walks) {
-        Lanes::load(simd, mass, at).exp().store(mass, at);
     }
 
     let (mut walks, mut first, mut round) = (walks, 0, FIRST_ROUND);
@@ -109,29 +105,20 @@ fn walk_with<S: Simd>(simd: S, state: &mut NegativeBinomials, walks: usize, valu
         for (step, reciprocal) in reciprocals[..round].iter_mut().enumerate() {
             *reciprocal = 1.0 / (first + step + 1) as f64;
         }
-        // Each step waits for the last, so two registers walk side by side.
-        for at in strides::<S>(walks).step_by(2) {
-            let places = [at, at + S::F64_LANES];
-            let zero = Lanes::splat(simd, 0.0);
-            let [mut ratios, mut rise, mut here, mut rest, mut taken] = [[zero; 2]; 5];
-            for (k, at) in places.into_iter().enumerate() {
-                ratios[k] = Lanes::load(simd, ratio, at);
-                rise[k] = (Lanes::load(simd, shape, at) + first as f64) * ratios[k];
-                (here[k], rest[k]) = (Lanes::load(simd, mass, at), Lanes::load(simd, left, at));
-            }
+        for at in strides::<S>(walks) {
+            let ratio = Lanes::load(simd, ratio, at);
+            let mut rise = (Lanes::load(simd, shape, at) + first as f64) * ratio;
+            let (mut here, mut rest) = (Lanes::load(simd, mass, at), Lanes::load(simd, left, at));
+            let mut taken = Lanes::splat(simd, 0.0);
             for &reciprocal in &reciprocals[..round] {
-                for k in 0..2 {
-                    rest[k] = rest[k] - here[k];
-                    taken[k] += rest[k].if_below(0.0, zero, zero.constant(1.0));
-                    here[k] = here[k] * (rise[k] * reciprocal);
-                    rise[k] += ratios[k];
-                }
+                rest = rest - here;
+                taken += rest.if_below(0.0, rest.constant(0.0), rest.constant(1.0));
+                here = here * (rise * reciprocal);
+                rise += ratio;
             }
-            for (k, at) in places.into_iter().enumerate() {
-                here[k].if_below(NEGLIGIBLE, zero.constant(-1.0), rest[k]).store(left, at);
-                here[k].store(mass, at);
-                taken[k].store(steps, at);
-            }
+            here.if_below(NEGLIGIBLE, rest.constant(-1.0), rest).store(left, at);
+            here.store(mass, at);
+            taken.store(steps, at);
         }
         let mut kept = 0;
         for i in 0..walks.min(BATCH) {
