@@ -117,7 +117,6 @@ pub fn pattern_bands(
     Error::unless(n_draws >= 2, "draws")?;
     let draws: Vec<usize> = (0..n_draws).collect();
     let scores = normal_noise(Key::new(seed, Purpose::Patterns).at(0), network.n_draws(), &draws);
-    let exchanges = sorting_network(n_draws);
     let [lower, upper] = patterns(network, path, genes, progress, |law| {
         let decode_draw = |&draw: &usize| {
             let noise =
@@ -136,44 +135,35 @@ pub fn pattern_bands(
                         std::array::from_fn(|lane| logits.0[lane] - normalizers.0[lane]);
                 }
             }
-            let by_gene = logs.chunks_mut(n_draws).take(stretch.len());
-            bands.extend(by_gene.map(|logs| quartiles(logs, &exchanges)));
+            let by_gene = logs.chunks(n_draws).take(stretch.len());
+            bands.extend(by_gene.map(quartiles));
         }
         bands
     })?;
     Ok(Bands { lower, upper })
 }
 
-/// Batcher's merge exchange (Knuth, volume 3, algorithm 5.2.2M): comparisons that sort any `len`
-/// values, and so sort all lanes at once.
-fn sorting_network(len: usize) -> Vec<(usize, usize)> {
-    let (top, mut exchanges) = (len.next_power_of_two() / 2, Vec::new());
-    let halves = |from: usize| std::iter::successors(Some(from), |&n| (n > 1).then_some(n / 2));
-    for bit in halves(top) {
-        let merges = halves(top).take_while(|&span| span > bit).map(|span| (span - bit, bit));
-        for (distance, wanted) in std::iter::once((bit, 0)).chain(merges) {
-            let firsts = (0..len - distance).filter(|first| first & bit == wanted);
-            exchanges.extend(firsts.map(|first| (first, first + distance)));
-        }
-    }
-    exchanges
-}
-
 /// Of the exponentials, lane by lane, as R's `quantile()` defines them.
 #[pulp::with_simd(quartiles = arch())]
 #[inline(always)]
-fn quartiles_with<S: Simd>(simd: S, logs: &mut [Row], exchanges: &[(usize, usize)]) -> [Row; 2] {
-    for &(first, second) in exchanges {
-        let (a, b) = (logs[first].0, logs[second].0);
-        logs[first].0 = std::array::from_fn(|at| if a[at] < b[at] { a[at] } else { b[at] });
-        logs[second].0 = std::array::from_fn(|at| if a[at] > b[at] { a[at] } else { b[at] });
+fn quartiles_with<S: Simd>(simd: S, logs: &[Row]) -> [Row; 2] {
+    let places = [0.25, 0.75].map(|level| level * (logs.len() - 1) as f32);
+    // For each quartile, the draws on either side of it.
+    let mut sides = [[Row::default(); 2]; 2];
+    let mut draws = Vec::with_capacity(logs.len());
+    for lane in 0..Row::LEN {
+        draws.clear();
+        draws.extend(logs.iter().map(|logs| logs.0[lane]));
+        for ([below, above], place) in sides.iter_mut().zip(places) {
+            let (_, &mut at, later) = draws.select_nth_unstable_by(place as usize, f32::total_cmp);
+            (below.0[lane], above.0[lane]) =
+                (at, later.iter().copied().fold(f32::INFINITY, f32::min));
+        }
     }
     let mut quartiles = [Row::default(); 2];
-    for (quartile, level) in quartiles.iter_mut().zip([0.25, 0.75]) {
-        let place = level * (logs.len() - 1) as f32;
+    for ((quartile, [below, above]), place) in quartiles.iter_mut().zip(sides).zip(places) {
         for at in Lanes::<S, f32>::strides(Row::LEN) {
-            let below = Lanes::load(simd, &logs[place as usize].0, at).exp();
-            let above = Lanes::load(simd, &logs[place as usize + 1].0, at).exp();
+            let (below, above) = (below.lanes(simd, at).exp(), above.lanes(simd, at).exp());
             (below + (above - below) * place.fract()).store(&mut quartile.0, at);
         }
     }
