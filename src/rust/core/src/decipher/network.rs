@@ -48,17 +48,17 @@ struct Upper {
 pub(super) struct Normal {
     pub mean: Matrix,
     pub sd: Matrix,
-    /// The slope of the standard deviation in its raw value.
+    /// The derivative of the standard deviation in its raw value.
     steepness: Matrix,
 }
 
 #[pulp::with_simd(softplus = arch())]
 #[inline(always)]
-fn softplus_with<S: Simd>(simd: S, values: &mut [f32], slopes: &mut [f32], least: f32) {
+fn softplus_with<S: Simd>(simd: S, values: &mut [f32], derivatives: &mut [f32], least: f32) {
     for at in Lanes::<S, f32>::strides(values.len()) {
-        let (value, slope) = Lanes::load(simd, values, at).softplus_and_logistic();
+        let (value, derivative) = Lanes::load(simd, values, at).softplus_and_logistic();
         (value + least).store(values, at);
-        slope.store(slopes, at);
+        derivative.store(derivatives, at);
     }
 }
 
@@ -89,18 +89,18 @@ impl Normal {
         self.sd.row_sums_with(scores, |_, sd, score| -sd.ln() - 0.5 * score * score).iter().sum()
     }
 
-    /// The slopes of the raw law, from `slopes(place)`: those of the mean and of the sd.
-    fn raw_slopes(&self, slopes: impl Fn((usize, usize)) -> (f32, f32)) -> Matrix {
+    /// The gradients of the raw law, from `gradients(place)`: those of the mean and of the sd.
+    fn raw_gradients(&self, gradients: impl Fn((usize, usize)) -> (f32, f32)) -> Matrix {
         let dim = self.mean.n_rows();
         Matrix::from_fn(2 * dim, self.mean.n_columns(), |row, cell| match row.checked_sub(dim) {
-            None => slopes((row, cell)).0,
-            Some(row) => slopes((row, cell)).1 * self.steepness[(row, cell)],
+            None => gradients((row, cell)).0,
+            Some(row) => gradients((row, cell)).1 * self.steepness[(row, cell)],
         })
     }
 
     /// The same for a posterior, whose own log density enters the loss with `weight`.
-    fn posterior_slopes(&self, of_draw: &Matrix, noise: &Matrix, weight: f32) -> Matrix {
-        self.raw_slopes(|at| (of_draw[at], of_draw[at] * noise[at] - weight / self.sd[at]))
+    fn posterior_gradients(&self, of_draw: &Matrix, noise: &Matrix, weight: f32) -> Matrix {
+        self.raw_gradients(|at| (of_draw[at], of_draw[at] * noise[at] - weight / self.sd[at]))
     }
 }
 
@@ -127,7 +127,7 @@ impl Upper {
             - prior.log_density(&prior.standardize(z))
     }
 
-    /// Gives the slopes of z.
+    /// Gives the gradients of z.
     fn learn(&mut self, batch: &Batch, z: &Matrix, pass: &Pass, update: Update) -> Matrix {
         let [update, of_prior] = self.rates.map(|rate| update.faster(rate));
         let encoded = self.encoder.forward(batch, Some(z), pass.mode);
@@ -137,15 +137,15 @@ impl Upper {
         let prior = self.normal(&self.prior.forward(trace.output()));
         let mut scores = prior.standardize(z);
 
-        let slopes = prior.raw_slopes(|at| {
+        let gradients = prior.raw_gradients(|at| {
             (-scores[at] / prior.sd[at], (1.0 - scores[at].powi(2)) / prior.sd[at])
         });
-        let slopes = self.prior.learn(trace.output(), &slopes, of_prior);
-        let mut of_v = self.stack.learn(&trace, slopes, update);
-        of_v.combine(&v, |_, slope, v| slope + pass.prior_weight * v);
-        let slopes = posterior.posterior_slopes(&of_v, &noise, pass.prior_weight);
+        let gradients = self.prior.learn(trace.output(), &gradients, of_prior);
+        let mut of_v = self.stack.learn(&trace, gradients, update);
+        of_v.combine(&v, |_, gradient, v| gradient + pass.prior_weight * v);
+        let gradients = posterior.posterior_gradients(&of_v, &noise, pass.prior_weight);
         scores.combine(&prior.sd, |_, score, sd| score / sd);
-        if let Some(of_z) = self.encoder.learn((batch, Some(z)), &encoded, &slopes, update) {
+        if let Some(of_z) = self.encoder.learn((batch, Some(z)), &encoded, &gradients, update) {
             scores.combine(&of_z, |_, direct, encoded| direct + encoded);
         }
         scores
@@ -230,8 +230,8 @@ impl Network for Decipher {
             || self.decoder.learn((&z, batch), pass.mode.live, updates, scratch),
         );
         of_z.combine(&from_counts, |_, above, below| above + below);
-        let slopes = posterior.posterior_slopes(&of_z, &pass.noise, 1.0);
-        self.encoder_z.learn((batch, None), &encoded, &slopes, update);
+        let gradients = posterior.posterior_gradients(&of_z, &pass.noise, 1.0);
+        self.encoder_z.learn((batch, None), &encoded, &gradients, update);
     }
 
     /// The third part is v.

@@ -156,11 +156,11 @@ impl<'a> Candidates<'a> {
     ) -> Result<Vec<Vec<f64>>> {
         self.build(settings, progress)?;
         // Cells that share their lowest neighbour share many, and find them in the cache.
-        let mut turns: Vec<usize> = (0..cells.len()).collect();
+        let mut order: Vec<usize> = (0..cells.len()).collect();
         if !matches!(self.source, Source::Graph(_)) {
             let (edges, others) =
                 (self.edges_of(settings[0]), self.settings[settings[0]].kernel.others);
-            turns.sort_by_cached_key(|&at| {
+            order.sort_by_cached_key(|&at| {
                 edges.of(cells[at], others).iter().map(|edge| edge.other).min()
             });
         }
@@ -172,12 +172,12 @@ impl<'a> Candidates<'a> {
                 workspace.entries.push((cell as u32, Row([-1.0; Row::LEN])));
                 progress.check().and_then(|()| workspace.score(&self.scorer, settings.len()))
             };
-            let scored = turns
+            let scored = order
                 .par_iter()
                 .map_init(Workspace::default, of_cell)
                 .collect::<Result<Vec<_>>>()?;
             let mut by_cell = vec![[0.0; Row::LEN]; cells.len()];
-            turns.iter().zip(scored).for_each(|(&at, lanes)| by_cell[at] = lanes);
+            order.iter().zip(scored).for_each(|(&at, lanes)| by_cell[at] = lanes);
             errors.extend(
                 (0..settings.len()).map(|lane| by_cell.iter().map(|lanes| lanes[lane]).collect()),
             );

@@ -125,12 +125,12 @@ impl<'a> Race<'a> {
                 continue;
             }
             // A trial that lost to an earlier leader may still look better than this one.
-            let doubtful: Vec<usize> =
+            let rivals: Vec<usize> =
                 (0..self.trials.len()).filter(|&trial| self.looks_better(trial, leader)).collect();
-            if doubtful.is_empty() {
+            if rivals.is_empty() {
                 return Ok(leader);
             }
-            doubtful.into_iter().for_each(|trial| self.trials[trial].alive = true);
+            rivals.into_iter().for_each(|trial| self.trials[trial].alive = true);
             self.score(n_cells, progress.uncounted())?;
         }
     }

@@ -1,6 +1,6 @@
 //! Edge weights: from distances to affinities A, to B = rownorm(A), to the transition matrix.
 //!
-//! Only three numbers are kept for each cell. Any row follows from those and the edges, so a search
+//! Only a few numbers are kept for each cell. Any row follows from those and the edges, so a search
 //! that scores a few cells never builds the rest of its graphs.
 
 use rayon::prelude::*;
@@ -14,9 +14,10 @@ use crate::{Error, Progress, Result};
 struct CellTerms {
     /// One over the bandwidth.
     sharpness: f64,
-    /// Distances: the row's smallest exponent, taken out so that an outlier's row cannot underflow.
-    /// Connectivities: the distance to the nearest distinct cell.
-    offset: f64,
+    /// For distances: the row's smallest exponent, taken out so that an outlier's row cannot underflow.
+    least_exponent: f64,
+    /// For connectivities: the distance to the nearest distinct cell.
+    nearest: f64,
     /// One over the sum of the row's affinities.
     per_total: f64,
 }
@@ -44,23 +45,25 @@ impl Weights {
     pub fn new(edges: &Edges, kernel: Kernel, progress: Progress<'_>) -> Result<Self> {
         Error::unless(0 < kernel.others && kernel.others <= edges.per_cell(), "k")?;
         let mut weights = Self { kernel, cells: vec![CellTerms::default(); edges.n_cells()] };
-        if kernel.mode != Mode::Unweighted {
-            weights.cells = weights.for_cells(edges, progress, |_, edges, scratch| {
-                kernel.bandwidth(edges, &mut scratch.forward)
-            })?;
-        }
-        if let Mode::Distances { global } = kernel.mode {
-            // So far `offset` is each cell's mean distance. Those of clumps of identical cells are zero.
-            let positive =
-                weights.cells.iter().map(|terms| terms.offset).filter(|&mean| global || mean > 0.0);
-            let typical = positive.clone().sum::<f64>() / positive.count().max(1) as f64;
-            for terms in &mut weights.cells {
-                let mean = if global || terms.offset == 0.0 { typical } else { terms.offset };
-                *terms = CellTerms {
-                    sharpness: if mean > 0.0 { mean.recip() } else { 0.0 },
-                    ..CellTerms::default()
-                };
+        match kernel.mode {
+            Mode::Distances { global } => {
+                let means = weights.for_cells(edges, progress, |_, edges, _| {
+                    kernel.total_distance(edges) / kernel.others as f64
+                })?;
+                // The mean distances of clumps of identical cells are zero.
+                let positive = means.iter().filter(|&&mean| global || mean > 0.0);
+                let typical = positive.clone().sum::<f64>() / positive.count().max(1) as f64;
+                for (terms, own) in weights.cells.iter_mut().zip(means) {
+                    let mean = if global || own == 0.0 { typical } else { own };
+                    terms.sharpness = if mean > 0.0 { mean.recip() } else { 0.0 };
+                }
             }
+            Mode::Connectivities => {
+                weights.cells = weights.for_cells(edges, progress, |_, edges, scratch| {
+                    kernel.umap_terms(edges, &mut scratch.forward)
+                })?;
+            }
+            Mode::Unweighted => {}
         }
         weights.cells = weights.for_cells(edges, progress, |cell, edges, scratch| {
             weights.normalized(cell, edges, scratch)
@@ -68,12 +71,12 @@ impl Weights {
         Ok(weights)
     }
 
-    fn for_cells(
+    fn for_cells<T: Send>(
         &self,
         edges: &Edges,
         progress: Progress<'_>,
-        work: impl Fn(usize, &[Edge], &mut Scratch) -> CellTerms + Sync,
-    ) -> Result<Vec<CellTerms>> {
+        work: impl Fn(usize, &[Edge], &mut Scratch) -> T + Sync,
+    ) -> Result<Vec<T>> {
         let of_cell = |scratch: &mut Scratch, cell| {
             progress.check().map(|()| work(cell, edges.of(cell, self.kernel.others), scratch))
         };
@@ -87,15 +90,15 @@ impl Weights {
     fn normalized(&self, cell: usize, edges: &[Edge], scratch: &mut Scratch) -> CellTerms {
         let mut terms = self.cells[cell];
         if matches!(self.kernel.mode, Mode::Distances { .. }) {
-            // A's row needs no other cell's offset, and none is known yet.
+            // A's row needs no other cell's least exponent, and none is known yet.
             let exponents = &mut scratch.forward;
             exponents.clear();
             exponents.extend(edges.iter().map(|edge| {
                 self.exponent(edge.forward, edge.distance, terms, self.cells[edge.other as usize])
             }));
-            terms.offset =
+            terms.least_exponent =
                 exponents.iter().fold(NO_EDGE, |least, &x| if x < least { x } else { least });
-            terms.per_total = decay(exponents, terms.offset).recip();
+            terms.per_total = decay(exponents, terms.least_exponent).recip();
         } else {
             self.affinities(cell, edges, scratch);
             terms.per_total = scratch.forward.iter().sum::<f64>().recip();
@@ -110,9 +113,10 @@ impl Weights {
         let exponent = match self.kernel.mode {
             // The bandwidth is the neighbour's, as in the release behind the paper.
             Mode::Distances { .. } => {
-                self.kernel.raise(distance * to.sharpness).min(LARGEST_EXPONENT) - from.offset
+                self.kernel.raise(distance * to.sharpness).min(LARGEST_EXPONENT)
+                    - from.least_exponent
             }
-            Mode::Connectivities => (distance - from.offset).max(0.0) * from.sharpness,
+            Mode::Connectivities => (distance - from.nearest).max(0.0) * from.sharpness,
             Mode::Unweighted => 0.0,
         };
         exponent + only_if(usize::from(rank) >= self.kernel.others, NO_EDGE)
@@ -179,19 +183,18 @@ impl Kernel {
         if self.decay == 1.0 { value } else { value.powf(self.decay) }
     }
 
-    /// What a cell's own distances say. For [`Mode::Distances`] that is their mean, left in `offset`.
-    fn bandwidth(self, edges: &[Edge], distances: &mut Vec<f64>) -> CellTerms {
+    /// To the neighbours on a cell's own list.
+    fn total_distance(self, edges: &[Edge]) -> f64 {
         // One chain of additions would wait for each.
         let (groups, rest) = edges.as_chunks::<4>();
         let term =
             |edge: &Edge| only_if(usize::from(edge.forward) < self.others, edge.distance.into());
         let add =
             |sums: [f64; 4], group: &[Edge; 4]| std::array::from_fn(|k| sums[k] + term(&group[k]));
-        let total: f64 =
-            groups.iter().fold([0.0; 4], add).into_iter().chain(rest.iter().map(term)).sum();
-        if self.mode != Mode::Connectivities {
-            return CellTerms { offset: total / self.others as f64, ..CellTerms::default() };
-        }
+        groups.iter().fold([0.0; 4], add).into_iter().chain(rest.iter().map(term)).sum()
+    }
+
+    fn umap_terms(self, edges: &[Edge], distances: &mut Vec<f64>) -> CellTerms {
         distances.clear();
         let own = edges.iter().filter(|edge| usize::from(edge.forward) < self.others);
         distances.extend(own.map(|edge| f64::from(edge.distance)));
@@ -217,11 +220,8 @@ impl Kernel {
             *(if excess > 0.0 { &mut high } else { &mut low }) = width;
             width = if high.is_finite() { low.midpoint(high) } else { 2.0 * width };
         }
-        CellTerms {
-            sharpness: width.max(1e-3 * total / k).recip(),
-            offset: nearest,
-            per_total: 0.0,
-        }
+        let sharpness = width.max(1e-3 * self.total_distance(edges) / k).recip();
+        CellTerms { sharpness, nearest, ..CellTerms::default() }
     }
 }
 

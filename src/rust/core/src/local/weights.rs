@@ -17,7 +17,7 @@ const POOLED_MOLECULES: f32 = 5.0;
 /// Keeps shares clear of the slow numbers near zero.
 const LEAST_SHARE: f32 = 1e-9;
 /// The log likelihood ratio at which neighbours are half trusted.
-const DOUBT: f32 = 2.0;
+const HALF_TRUSTED: f32 = 2.0;
 
 pub type PerEstimate = [f32; ESTIMATES];
 
@@ -147,16 +147,16 @@ pub fn fit_weights(genes: &[Evidence], progress: Progress<'_>) -> Result<Vec<Per
         pooled = normalized(std::array::from_fn(|k| total(k) + f32::from(k == 0)));
         progress.advance(1.0 / POOLED_ROUNDS as f64)?;
     }
-    Ok(genes.par_iter().zip(shares).map(|(gene, shares)| doubt(gene, shares)).collect())
+    Ok(genes.par_iter().zip(shares).map(|(gene, shares)| shrink_to_mean(gene, shares)).collect())
 }
 
 /// Falls back on the gene's mean as far as the other estimates fail to beat it. Their noise is shared
 /// by neighbouring cells, so in a gene without structure it would show as correlation.
-fn doubt(gene: &Evidence, shares: PerEstimate) -> PerEstimate {
+fn shrink_to_mean(gene: &Evidence, shares: PerEstimate) -> PerEstimate {
     let mean: PerEstimate = std::array::from_fn(|k| f32::from(k == 0));
     let coefficients = gene.coefficients(shares);
     let advantage = log_ratio(&gene.panels, coefficients);
-    let trust = (1.0 + (DOUBT - advantage).exp()).recip();
+    let trust = (1.0 + (HALF_TRUSTED - advantage).exp()).recip();
     std::array::from_fn(|k| trust * coefficients[k] + (1.0 - trust) * mean[k])
 }
 

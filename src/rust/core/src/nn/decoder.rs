@@ -58,7 +58,7 @@ impl Decoder {
         self.counts.loss(self.features(z, &batch.labels, live).output(), batch, scratch)
     }
 
-    /// Gives the slopes of z, in its first rows. The second update is for the genes' sizes.
+    /// Gives the gradients of z, in its first rows. The second update is for the genes' sizes.
     pub(crate) fn learn(
         &mut self,
         (z, batch): (&Matrix, &Batch),
@@ -67,8 +67,8 @@ impl Decoder {
         scratch: &mut Scratch,
     ) -> Matrix {
         let trace = self.features(z, &batch.labels, live);
-        let slopes = self.counts.slopes(trace.output(), batch, scratch);
+        let gradients = self.counts.gradients(trace.output(), batch, scratch);
         let learn_counts = || self.counts.learn(trace.output(), batch, scratch, updates);
-        rayon::join(|| self.stack.learn(&trace, slopes, updates[0]), learn_counts).0
+        rayon::join(|| self.stack.learn(&trace, gradients, updates[0]), learn_counts).0
     }
 }

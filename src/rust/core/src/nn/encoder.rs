@@ -59,17 +59,20 @@ impl Encoder {
         Encoded { law: self.output.forward(&hidden.output), hidden }
     }
 
-    /// From the slopes of the law, gives those of `latent`.
+    /// From the gradients of the law, gives those of `latent`.
     pub fn learn(
         &mut self,
         (batch, latent): (&Batch, Option<&Matrix>),
         seen: &Encoded,
-        slopes: &Matrix,
+        gradients: &Matrix,
         update: Update,
     ) -> Option<Matrix> {
-        let slopes = self.output.learn(&seen.hidden.output, slopes, update);
-        let slopes = self.hidden.learn(&seen.hidden, slopes, update);
-        self.genes.learn(batch, &slopes, update);
-        self.latent.as_mut().zip(latent).map(|(dense, latent)| dense.learn(latent, &slopes, update))
+        let gradients = self.output.learn(&seen.hidden.output, gradients, update);
+        let gradients = self.hidden.learn(&seen.hidden, gradients, update);
+        self.genes.learn(batch, &gradients, update);
+        self.latent
+            .as_mut()
+            .zip(latent)
+            .map(|(dense, latent)| dense.learn(latent, &gradients, update))
     }
 }

@@ -1,4 +1,4 @@
-//! Dense layers. "Slopes" are the loss's gradient with respect to a layer's outputs or inputs.
+//! Dense layers. Gradients are those of the loss, with respect to a layer's outputs or inputs.
 
 use bytemuck::Zeroable;
 
@@ -37,23 +37,23 @@ impl Dense {
         output
     }
 
-    /// Gives the slopes of the input.
-    pub fn learn(&mut self, input: &Matrix, slopes: &Matrix, update: Update) -> Matrix {
+    /// Gives the gradients of the input.
+    pub fn learn(&mut self, input: &Matrix, gradients: &Matrix, update: Update) -> Matrix {
         let mut below = Matrix::zeros(input.n_rows(), input.n_columns());
-        for (below, slopes) in below.panels_mut().zip(slopes.panels()) {
-            add_transposed_product(&self.weights.values, slopes, below);
+        for (below, gradients) in below.panels_mut().zip(gradients.panels()) {
+            add_transposed_product(&self.weights.values, gradients, below);
         }
-        self.learn_weights(input, slopes, update);
+        self.learn_weights(input, gradients, update);
         below
     }
 
-    pub(super) fn learn_weights(&mut self, input: &Matrix, slopes: &Matrix, update: Update) {
-        self.weights.learn(&Outer { slopes, input: input.transposed() }, update);
+    pub(super) fn learn_weights(&mut self, input: &Matrix, gradients: &Matrix, update: Update) {
+        self.weights.learn(&Outer { gradients, input: input.transposed() }, update);
     }
 }
 
 struct Outer<'a> {
-    slopes: &'a Matrix,
+    gradients: &'a Matrix,
     /// Cells x inputs.
     input: Matrix,
 }
@@ -61,7 +61,7 @@ struct Outer<'a> {
 impl Gradient for Outer<'_> {
     #[inline(always)]
     fn block<S: Simd>(&self, simd: S, panel: usize, block: usize) -> Block {
-        self.slopes.add_block_product(simd, block, self.input.panel(panel), Block::zeroed())
+        self.gradients.add_block_product(simd, block, self.input.panel(panel), Block::zeroed())
     }
 }
 
@@ -125,9 +125,9 @@ impl Linear {
         output
     }
 
-    pub fn learn(&mut self, input: &Matrix, slopes: &Matrix, update: Update) -> Matrix {
-        self.bias.learn_vector(&slopes.row_sums(), update);
-        self.dense.learn(input, slopes, update)
+    pub fn learn(&mut self, input: &Matrix, gradients: &Matrix, update: Update) -> Matrix {
+        self.bias.learn_vector(&gradients.row_sums(), update);
+        self.dense.learn(input, gradients, update)
     }
 }
 
@@ -221,28 +221,29 @@ impl Hidden {
         Activation { output, normalized, means, variances, mode }
     }
 
-    pub fn learn(&mut self, seen: &Activation, mut slopes: Matrix, update: Update) -> Matrix {
+    pub fn learn(&mut self, seen: &Activation, mut gradients: Matrix, update: Update) -> Matrix {
         let kept = seen.mode.dropout.map_or(1.0, |(share, _)| (1.0 - share).recip());
-        slopes.combine(&seen.output, |_, slope, x| if x > 0.0 { slope * kept } else { 0.0 });
-        let of_shift = slopes.row_sums();
-        let of_scale = slopes.row_sums_with(&seen.normalized, |_, slope, x| slope * x);
+        gradients
+            .combine(&seen.output, |_, gradient, x| if x > 0.0 { gradient * kept } else { 0.0 });
+        let of_shift = gradients.row_sums();
+        let of_scale = gradients.row_sums_with(&seen.normalized, |_, gradient, x| gradient * x);
         let mut gains = self.inverse_sds(&seen.variances);
         gains.iter_mut().zip(self.scale.as_slice()).for_each(|(gain, scale)| *gain *= scale);
         let mut of_bias = vec![0.0; gains.len()];
         if seen.mode.live {
-            let per_cell = (slopes.n_columns() as f32).recip();
-            slopes.combine(&seen.normalized, |unit, slope, x| {
-                gains[unit] * (slope - (of_shift[unit] + x * of_scale[unit]) * per_cell)
+            let per_cell = (gradients.n_columns() as f32).recip();
+            gradients.combine(&seen.normalized, |unit, gradient, x| {
+                gains[unit] * (gradient - (of_shift[unit] + x * of_scale[unit]) * per_cell)
             });
             self.remember(seen);
         } else {
-            slopes.change(|unit, slope| gains[unit] * slope);
+            gradients.change(|unit, gradient| gains[unit] * gradient);
             (0..gains.len()).for_each(|unit| of_bias[unit] = gains[unit] * of_shift[unit]);
         }
         self.bias.learn_vector(&of_bias, update);
         self.scale.learn_vector(&of_scale, update);
         self.shift.learn_vector(&of_shift, update);
-        slopes
+        gradients
     }
 
     fn remember(&mut self, seen: &Activation) {
@@ -311,11 +312,11 @@ impl Stack {
         trace
     }
 
-    pub fn learn(&mut self, trace: &Trace, mut slopes: Matrix, update: Update) -> Matrix {
+    pub fn learn(&mut self, trace: &Trace, mut gradients: Matrix, update: Update) -> Matrix {
         for (layer, (dense, hidden)) in self.0.iter_mut().enumerate().rev() {
-            let of_sums = hidden.learn(&trace.layers[layer], slopes, update);
-            slopes = dense.learn(trace.input_of(layer), &of_sums, update);
+            let of_sums = hidden.learn(&trace.layers[layer], gradients, update);
+            gradients = dense.learn(trace.input_of(layer), &of_sums, update);
         }
-        slopes
+        gradients
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A count x has the mean mu = depth * share + ε and the size r = exp(t) + ε. Its log-likelihood is
 //! `-r ln(1 + mu/r) - x ln(1 + r/mu)`, plus log-gamma terms that hold no mu. Those are left to
-//! [`Tallies`], and their slopes vanish at zeros.
+//! [`Tallies`], and their gradients vanish at zeros.
 
 use std::collections::BTreeMap;
 
@@ -31,11 +31,11 @@ pub struct CountLayer {
 /// The large buffers of a step, kept from one to the next.
 #[derive(Debug, Default)]
 pub struct Scratch {
-    /// Genes x cells: the logits, then their exponentials, and at last their slopes.
+    /// Genes x cells: the logits, then their exponentials, and at last their gradients.
     logits: Matrix,
-    /// Genes x cells: the counts, then the slopes of the log means. It is zero between uses.
+    /// Genes x cells: the counts, then the gradients of the log means. It is zero between uses.
     counts: Matrix,
-    /// For each panel of cells and each gene, the slope of the size.
+    /// For each panel of cells and each gene, the gradient of the size.
     of_sizes: Vec<f32>,
     sizes: Vec<f32>,
 }
@@ -121,10 +121,10 @@ impl CountLayer {
         losses.as_flattened()[..batch.len()].iter().sum()
     }
 
-    /// Gives the slopes of the features, and leaves in `scratch` what [`Self::learn`] needs.
-    pub fn slopes(&self, features: &Matrix, batch: &Batch, scratch: &mut Scratch) -> Matrix {
+    /// Gives the gradients of the features, and leaves in `scratch` what [`Self::learn`] needs.
+    pub fn gradients(&self, features: &Matrix, batch: &Batch, scratch: &mut Scratch) -> Matrix {
         let panels = self.by_panel(features, batch, scratch, |mut panel| {
-            panel_slopes(&mut panel);
+            panel_gradients(&mut panel);
             let mut below = vec![Row::default(); features.panel(0).len()];
             add_transposed_product(&self.logits.dense.weights.values, panel.logits, &mut below);
             below
@@ -145,12 +145,15 @@ impl CountLayer {
         let Self { logits: Linear { dense, bias }, log_sizes } = self;
         let learn_vectors = || {
             bias.learn_vector(&scratch.logits.row_sums(), update);
-            let mut slopes = digamma_sums(batch, &scratch.sizes);
-            for of_sizes in scratch.of_sizes.chunks(slopes.len()) {
-                slopes.iter_mut().zip(of_sizes).for_each(|(slope, term)| *slope -= term);
+            let mut gradients = digamma_sums(batch, &scratch.sizes);
+            for of_sizes in scratch.of_sizes.chunks(gradients.len()) {
+                gradients.iter_mut().zip(of_sizes).for_each(|(gradient, term)| *gradient -= term);
             }
-            slopes.iter_mut().zip(&scratch.sizes).for_each(|(slope, r)| *slope *= EPSILON - r);
-            log_sizes.learn_vector(&slopes, size_update);
+            gradients
+                .iter_mut()
+                .zip(&scratch.sizes)
+                .for_each(|(gradient, r)| *gradient *= EPSILON - r);
+            log_sizes.learn_vector(&gradients, size_update);
         };
         rayon::join(learn_vectors, || dense.learn_weights(features, &scratch.logits, update));
     }
@@ -224,22 +227,22 @@ fn panel_losses_with<S: Simd>(simd: S, panel: &mut Panel<'_>) -> [f64; Row::LEN]
     totals
 }
 
-#[pulp::with_simd(panel_slopes = arch())]
+#[pulp::with_simd(panel_gradients = arch())]
 #[inline(always)]
-fn panel_slopes_with<S: Simd>(simd: S, panel: &mut Panel<'_>) {
+fn panel_gradients_with<S: Simd>(simd: S, panel: &mut Panel<'_>) {
     let (scales, mut pulls, mut sums) = (panel.scales, Row::default(), Row::default());
     let genes = panel.logits.iter().zip(&mut *panel.counts).zip(panel.sizes);
     for (((weights, counts), &size), of_size) in genes.zip(&mut *panel.of_sizes) {
-        let (mut slope, per_size) = (Floats::splat(simd, 0.0), size.recip());
+        let (mut gradient, per_size) = (Floats::splat(simd, 0.0), size.recip());
         for at in Floats::<S>::strides(Row::LEN) {
             let expected = Floats::load(simd, &weights.0, at) * Floats::load(simd, &scales.0, at);
             let mean = expected + EPSILON;
             let excess = (Floats::load(simd, &counts.0, at) - mean) / ((mean + size) * mean);
             // For the padding these two terms cancel, up to ε².
-            slope += excess.mul_add(mean, (mean * per_size).ln_1p());
+            gradient += excess.mul_add(mean, (mean * per_size).ln_1p());
             (excess * expected * size).store(&mut counts.0, at);
         }
-        *of_size = slope.sum();
+        *of_size = gradient.sum();
         pulls.add_scaled(simd, counts, 1.0);
         sums.add_scaled(simd, weights, 1.0);
     }

@@ -216,19 +216,19 @@ fn descend_with<S: Simd, G: Gradient>(
     let (Update(adam), (first_block, height)) = (update, place);
     let (mut panel, mut block) = (first_block / height, first_block % height);
     for (values, [firsts, seconds]) in values.iter_mut().zip(moments) {
-        let slopes = gradient.block(simd, panel, block);
-        let (values, slopes) = (cast_slice_mut(values), cast_slice(&slopes));
+        let gradients = gradient.block(simd, panel, block);
+        let (values, gradients) = (cast_slice_mut(values), cast_slice(&gradients));
         let (firsts, seconds) = (cast_slice_mut(firsts), cast_slice_mut(seconds));
         for at in Lanes::<S, f32>::strides(BLOCK_VALUES) {
             let value = Lanes::<S, f32>::load(simd, values, at);
-            let slope = Lanes::load(simd, slopes, at).max(-adam.clip).min(adam.clip);
-            let slope = value.mul_add(value.constant(adam.decay), slope);
+            let gradient = Lanes::load(simd, gradients, at).max(-adam.clip).min(adam.clip);
+            let gradient = value.mul_add(value.constant(adam.decay), gradient);
             let first = Lanes::load(simd, firsts, at)
                 .mul_add(value.constant(FIRST_MEMORY), value.constant(FLOORS.0));
-            let first = slope.mul_add(value.constant(1.0 - FIRST_MEMORY), first);
+            let first = gradient.mul_add(value.constant(1.0 - FIRST_MEMORY), first);
             let second = Lanes::load(simd, seconds, at)
                 .mul_add(value.constant(SECOND_MEMORY), value.constant(FLOORS.1));
-            let second = slope.mul_add(slope * (1.0 - SECOND_MEMORY), second);
+            let second = gradient.mul_add(gradient * (1.0 - SECOND_MEMORY), second);
             first.store(firsts, at);
             second.store(seconds, at);
             let direction = first / (second.sqrt() + adam.epsilon);

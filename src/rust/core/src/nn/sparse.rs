@@ -43,9 +43,9 @@ impl SparseLayer {
         sums.transposed()
     }
 
-    pub fn learn(&mut self, batch: &Batch, slopes: &Matrix, update: Update) {
-        let slopes = slopes.transposed_as(Layout::Wide);
-        self.weights.learn(&ByGene { batch, slopes }, update);
+    pub fn learn(&mut self, batch: &Batch, gradients: &Matrix, update: Update) {
+        let gradients = gradients.transposed_as(Layout::Wide);
+        self.weights.learn(&ByGene { batch, gradients }, update);
     }
 }
 
@@ -77,16 +77,16 @@ fn scatter_with<S: Simd>(
 struct ByGene<'a> {
     batch: &'a Batch,
     /// Cells x outputs, in wide panels.
-    slopes: Matrix,
+    gradients: Matrix,
 }
 
 impl Gradient for ByGene<'_> {
     #[inline(always)]
     fn block<S: Simd>(&self, simd: S, panel: usize, gene: usize) -> Block {
-        let slopes = self.slopes.panel(panel).as_chunks().0;
+        let gradients = self.gradients.panel(panel).as_chunks().0;
         let mut sums = Block::zeroed();
         for (cell, log) in self.batch.logs_of(gene) {
-            add_scaled(simd, &mut sums, &slopes[cell], log);
+            add_scaled(simd, &mut sums, &gradients[cell], log);
         }
         sums
     }

@@ -103,7 +103,7 @@ impl Network for Vae {
         let z = posterior.draw(&pass.noise);
         let updates = [update, update.faster(SIZE_RATE)];
         let of_z = self.decoder.learn((&z, batch), pass.mode.live, updates, scratch);
-        let slopes = Matrix::from_fn(2 * dim, batch.len(), |row, cell| {
+        let gradients = Matrix::from_fn(2 * dim, batch.len(), |row, cell| {
             let at = (row % dim, cell);
             if row < dim {
                 return of_z[at] + pass.prior_weight * posterior.mean[at];
@@ -113,7 +113,7 @@ impl Network for Vae {
             0.5 * (of_draw + pass.prior_weight * (1.0 - variance.recip()))
                 * (variance - LEAST_VARIANCE)
         });
-        self.encoder.learn((batch, None), &encoded, &slopes, update);
+        self.encoder.learn((batch, None), &encoded, &gradients, update);
     }
 
     fn embed(&self, batch: &Batch) -> Vec<Matrix> {

@@ -69,13 +69,14 @@ impl Curves {
         Drawn { values: Matrix::from_fn(CURVES, times.len(), value), layers }
     }
 
-    /// Takes a step on the slopes of [`Drawn::values`] and on the prior. Gives the prior's loss.
+    /// Takes a step on the gradients of [`Drawn::values`] and on the prior. Gives the prior's loss.
     pub fn learn(&mut self, drawn: &Drawn, of_values: &Matrix, update: Update) -> f64 {
-        let through_peaks = of_values.row_sums_with(&drawn.values, |_, slope, value| slope * value);
+        let through_peaks =
+            of_values.row_sums_with(&drawn.values, |_, gradient, value| gradient * value);
         let learn = |(curve, (network, outputs)): (usize, (&mut Vec<Linear>, &Vec<Matrix>))| {
             let raw = &outputs[LAYERS.len()];
             let (top, height) = peak(raw);
-            let mut slopes = Matrix::from_fn(1, raw.n_columns(), |_, point| {
+            let mut gradients = Matrix::from_fn(1, raw.n_columns(), |_, point| {
                 let of_peak = if point == top { through_peaks[curve] } else { 0.0 };
                 (of_values[(curve, point)] - of_peak) / height
                     * raw[(0, point)]
@@ -89,8 +90,9 @@ impl Curves {
                         * precision
                         * parameter.values.values().iter().map(|x| x * x).sum::<f32>();
                 }
-                slopes = layer.learn(&outputs[depth], &slopes, update.with_decay(precision));
-                slopes.combine(&outputs[depth], |_, slope, tanh| slope * (1.0 - tanh * tanh));
+                gradients = layer.learn(&outputs[depth], &gradients, update.with_decay(precision));
+                gradients
+                    .combine(&outputs[depth], |_, gradient, tanh| gradient * (1.0 - tanh * tanh));
             }
             f64::from(loss)
         };

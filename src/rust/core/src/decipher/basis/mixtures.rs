@@ -50,7 +50,7 @@ struct Shared<'a> {
     key: Key,
 }
 
-/// What some patterns add to the loss and to the slopes of the curves.
+/// What some patterns add to the loss and to the gradients of the curves.
 struct Sums {
     loss: f64,
     residuals: f64,
@@ -122,7 +122,7 @@ fn add_panel_with<S: Simd>(
     mixtures: &Mixtures,
     shared: &Shared<'_>,
     panel: usize,
-    slopes: &mut [Row],
+    gradients: &mut [Row],
     sums: &mut Sums,
 ) {
     let (parameters, scores) = (mixtures.patterns.values.panel(panel), scores(shared.key, panel));
@@ -155,14 +155,15 @@ fn add_panel_with<S: Simd>(
         }
         let mut of_later = of_logs[STICKS];
         for stick in (0..STICKS).rev() {
-            let slope = of_logs[stick] - breaks[stick] * (of_logs[stick] + of_later);
-            (slope * present).store(&mut slopes[stick].0, at);
-            ((slope * deviations[stick] - 1.0) * present).store(&mut slopes[LOG_SDS + stick].0, at);
+            let gradient = of_logs[stick] - breaks[stick] * (of_logs[stick] + of_later);
+            (gradient * present).store(&mut gradients[stick].0, at);
+            ((gradient * deviations[stick] - 1.0) * present)
+                .store(&mut gradients[LOG_SDS + stick].0, at);
             loss = loss - Floats::load(simd, &parameters[LOG_SDS + stick].0, at);
             of_later += of_logs[stick];
         }
         let of_scale = (matched - squares) * shared.precision + shared.n_points;
-        (of_scale * present).store(&mut slopes[LOG_SCALE].0, at);
+        (of_scale * present).store(&mut gradients[LOG_SCALE].0, at);
         sums.residuals += f64::from((((squares - matched) + (fitted - matched)) * present).sum());
         sums.loss += f64::from((loss * present).sum());
     }
@@ -215,7 +216,7 @@ impl Mixtures {
         weights
     }
 
-    /// Takes a step. Gives the loss, without constants, and the slopes of `curves`.
+    /// Takes a step. Gives the loss, without constants, and the gradients of `curves`.
     pub fn learn(&mut self, curves: &Matrix, key: Key, update: Update) -> (f64, Matrix) {
         let (n_points, n_patterns) = (curves.n_columns(), self.values.n_columns());
         let log_noise = self.log_noise.as_slice()[0].max(LEAST_NOISE.ln());
@@ -227,13 +228,13 @@ impl Mixtures {
             n_points: self.point_weight * n_points as f32,
             key,
         };
-        let mut slopes = Matrix::zeros(LOG_SCALE + 1, n_patterns);
-        let mut panels: Vec<_> = slopes.panels_mut().enumerate().collect();
+        let mut gradients = Matrix::zeros(LOG_SCALE + 1, n_patterns);
+        let mut panels: Vec<_> = gradients.panels_mut().enumerate().collect();
         let run = |panels: &mut [(usize, &mut [Row])]| {
             let (gram, pulls) = (Default::default(), Matrix::zeros(CURVES, n_points));
             let mut sums = Sums { loss: 0.0, residuals: 0.0, gram, pulls };
-            for (panel, slopes) in panels {
-                add_panel(self, &shared, *panel, slopes, &mut sums);
+            for (panel, gradients) in panels {
+                add_panel(self, &shared, *panel, gradients, &mut sums);
             }
             sums
         };
@@ -250,7 +251,7 @@ impl Mixtures {
         let misfit =
             f64::from(shared.precision) * parts.iter().map(|part| part.residuals).sum::<f64>();
         let n_values = f64::from(shared.n_points) * n_patterns as f64;
-        self.patterns.learn_matrix(&slopes, update);
+        self.patterns.learn_matrix(&gradients, update);
         self.log_noise.values[(0, 0)] = log_noise;
         self.log_noise.learn_vector(&[(n_values - misfit) as f32], update);
         let loss = parts.iter().map(|part| part.loss).sum::<f64>();

@@ -73,8 +73,9 @@ pub fn decompose(
     while steps < MOST_STEPS && waited < PATIENCE {
         steps += 1;
         let drawn = curves.forward(&used_times);
-        let (loss, slopes) = mixtures.learn(&drawn.values, key.at(2).at(steps), ADAM.step(steps));
-        let loss = loss + curves.learn(&drawn, &slopes, ADAM.step(steps));
+        let (loss, gradients) =
+            mixtures.learn(&drawn.values, key.at(2).at(steps), ADAM.step(steps));
+        let loss = loss + curves.learn(&drawn, &gradients, ADAM.step(steps));
         (lowest, waited) = if loss < lowest { (loss, 0) } else { (lowest, waited + 1) };
         progress.advance(1.0 / MOST_STEPS as f64)?;
     }

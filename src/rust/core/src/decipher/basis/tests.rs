@@ -59,8 +59,8 @@ fn a_step_follows_the_finite_differences_of_the_elbo() {
         parameters(&mut curves, &mut mixtures).iter().map(|one| one.to_array()).collect();
 
     let drawn = curves.forward(&times);
-    let (loss, slopes) = mixtures.learn(&drawn.values, key, ADAM.step(1));
-    let loss = loss + curves.learn(&drawn, &slopes, ADAM.step(1));
+    let (loss, gradients) = mixtures.learn(&drawn.values, key, ADAM.step(1));
+    let loss = loss + curves.learn(&drawn, &gradients, ADAM.step(1));
     assert_near(loss, plain_loss(&all, &values, &times, key), 1e-5);
     for (index, parameter) in parameters(&mut curves, &mut mixtures).iter().enumerate() {
         let gradient = parameter.first_gradient().unwrap();
