@@ -95,7 +95,10 @@ fn native_fit_posterior(call: Robj) -> List {
             Some(Levels(labels)) => {
                 Start::Labels { labels, confidence: required(call.confidence, "confidence")? }
             }
-            None => Start::Clusters { seed: call.seed.unwrap_or_default() },
+            None => Start::Clusters {
+                seed: call.seed.unwrap_or_default(),
+                exact_cells: session.exact_cells(),
+            },
         };
         let (counts, components) = (call.block.counts()?, call.components);
         let fit = session.run(|progress| match components {

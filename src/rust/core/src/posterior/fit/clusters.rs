@@ -7,8 +7,6 @@ use crate::random::Key;
 use crate::{Progress, Result};
 
 const PCS: usize = 16;
-/// A first guess needs the axes of no more cells.
-const PCA_CELLS: usize = 50_000;
 
 /// Each cell's cluster, from `genes`, which must rise. `totals` are the cells' counts.
 pub fn cluster(
@@ -16,13 +14,14 @@ pub fn cluster(
     genes: &[usize],
     totals: &[f64],
     count: usize,
+    exact_cells: usize,
     key: Key,
     progress: Progress<'_>,
 ) -> Result<Vec<usize>> {
     let typical = totals.iter().sum::<f64>() / totals.len() as f64;
     let logged = |_, cell: usize, count: f64| (count * typical / totals[cell].max(1.0)).ln_1p();
     let wanted = (PCS.max(count), Effort::Converged);
-    let scores = pca_of_counts(counts, genes, logged, wanted, PCA_CELLS, progress)?.scores;
+    let scores = pca_of_counts(counts, genes, logged, wanted, exact_cells, progress)?.scores;
     let found = clusters(scores.view(), count, key, progress)?;
     Ok(found.into_iter().map(|cluster| cluster as usize).collect())
 }

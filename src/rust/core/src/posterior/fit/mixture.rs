@@ -31,13 +31,12 @@ const TOLERANCE: f64 = 5e-4;
 pub enum Start<'a> {
     Clusters {
         seed: u64,
+        /// With more cells, the axes of the PCA come from a sample of this many.
+        exact_cells: usize,
     },
     /// Each cell's component; a number beyond the last means that it is not known. A label adds
     /// `confidence` to its component's log odds throughout.
-    Labels {
-        labels: &'a [u32],
-        confidence: f64,
-    },
+    Labels { labels: &'a [u32], confidence: f64 },
 }
 
 pub fn fit_mixture(
@@ -57,11 +56,12 @@ pub fn fit_mixture(
         Start::Labels { labels, confidence } => {
             (labels.iter().map(|&label| label as usize).collect(), confidence)
         }
-        Start::Clusters { seed } => {
+        Start::Clusters { seed, exact_cells } => {
             let informs = |&gene: &usize| options.capture_genes.is_none_or(|informs| informs[gene]);
             let genes: Vec<usize> = data.genes().filter(informs).collect();
             let (key, totals) = (Key::new(seed, Purpose::Components).at(0), &data.cell_totals);
-            (cluster(counts, &genes, totals, n_components, key, progress.part(0.05))?, 0.0)
+            let progress = progress.part(0.05);
+            (cluster(counts, &genes, totals, n_components, exact_cells, key, progress)?, 0.0)
         }
     };
     Error::unless(labels.len() == counts.n_cells(), "labels")?;

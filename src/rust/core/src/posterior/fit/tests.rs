@@ -210,9 +210,10 @@ fn planted_components_are_recovered_from_the_data_or_from_a_few_labels() {
     for model in [MODELS[0], MODELS[1], MODELS[3], Model { tailed: true, ..MODELS[1] }] {
         let (kinds, matrix, anchors) = two_kinds(model);
         let options = options(model, Capture::Learned(CapturePrior::Anchor(&anchors)));
-        for start in
-            [Start::Clusters { seed: 1 }, Start::Labels { labels: &labels, confidence: 3.0 }]
-        {
+        for start in [
+            Start::Clusters { seed: 1, exact_cells: 500 },
+            Start::Labels { labels: &labels, confidence: 3.0 },
+        ] {
             let on = |threads| {
                 on_threads(threads, || {
                     fit_mixture(&matrix.counts(), &options, 2, start, Monitor::default().progress())

@@ -74,7 +74,8 @@ fn the_log_posterior_and_its_gradient_are_the_naive_ones() {
         let anchored = Capture::Learned(CapturePrior::Anchor(&anchors));
         let flat = Capture::Learned(CapturePrior::Flat);
         for (capture, components) in [(Capture::Known(&anchors), 1), (flat, 1), (anchored, 2)] {
-            let (start, monitor) = (Start::Clusters { seed }, Monitor::default());
+            let (start, monitor) =
+                (Start::Clusters { seed, exact_cells: usize::MAX }, Monitor::default());
             let fit = fit_mixture(
                 &counts,
                 &options(model, capture),
