@@ -3,14 +3,14 @@
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
 use limpid_core::dewakss::{Options, Score, Setting, Start, fit};
-use limpid_core::graph::{Kernel, Mode, Normalization, Smoother, from_affinities};
+use limpid_core::graph::{GraphView, Kernel, Mode, Normalization, Smoother, from_affinities};
 use limpid_core::neighbors::Metric;
 
 use crate::allocate::{columns_of, slots_of};
 use crate::embedding::{NeighborLists, Route};
 use crate::fields::{Table, Unused, fields, words};
 use crate::reply::reply;
-use crate::source::{BlockOfCells, Source};
+use crate::source::BlockOfCells;
 
 #[derive(PartialEq, Eq)]
 enum Bandwidth {
@@ -46,7 +46,7 @@ fields! {
         grid: Vec<GridPoint>,
         steps: Option<Vec<usize>>,
         // The search starts from the first of these that is given, or from all genes.
-        affinities: Option<Source<'a>>,
+        affinities: Option<GraphView<'a>>,
         neighbors: Option<NeighborLists<'a>>,
         embedding: Option<Table<'a>>,
         embedded: Option<Vec<bool>>,
@@ -57,7 +57,7 @@ fields! {
     }
 
     pub struct Recipe<'a> {
-        graph: Source<'a>,
+        graph: GraphView<'a>,
         powers: Option<Table<'a>>,
         factors: &'a [f64],
         freeman_tukey: bool,
@@ -80,7 +80,7 @@ impl GridPoint {
 fn native_fit_dewakss(call: Robj) -> List {
     reply(&call, |call: FitCall, session| {
         let settings: Vec<Setting> = call.grid.iter().map(GridPoint::setting).collect();
-        let graph = call.affinities.map(|affinities| from_affinities(&affinities)).transpose()?;
+        let graph = call.affinities.map(from_affinities).transpose()?;
         let neighbors = call.neighbors.map(|lists| lists.neighbors()).transpose()?;
         let start = match (&graph, &neighbors, call.embedding) {
             (Some(graph), ..) => Start::Graph(graph),
@@ -130,10 +130,10 @@ fn native_fit_dewakss(call: Robj) -> List {
 
 impl Recipe<'_> {
     pub fn denoiser<'a>(&'a self, counts: &'a dyn Counts) -> Smoother<'a> {
-        let Self { factors, freeman_tukey, rescale, .. } = *self;
+        let Self { graph, factors, freeman_tukey, rescale, .. } = *self;
         let (normalization, powers) =
             (Normalization { factors, freeman_tukey }, self.powers.map(Table::reborrow));
-        Smoother { counts, normalization, graph: &self.graph, powers, rescale }
+        Smoother { counts, normalization, graph, powers, rescale }
     }
 }
 

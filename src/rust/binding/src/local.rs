@@ -2,10 +2,10 @@
 
 use extendr_api::prelude::*;
 use limpid_core::Result;
-use limpid_core::counts::{CellSubset, Counts, Csc};
+use limpid_core::counts::{CellSubset, Counts};
+use limpid_core::graph::GraphView;
 use limpid_core::local::{Embedding, Fold, Local, Neighborhoods, Options, Prior, fit};
-use limpid_core::output::Denoiser;
-use limpid_core::posterior::Quantity;
+use limpid_core::output::{Denoiser, Quantity};
 
 use crate::allocate::{Buffer, columns_of, slots_of};
 use crate::failure::Outcome;
@@ -46,7 +46,7 @@ fields! {
     }
 
     pub struct StoredFold<'a> {
-        near: Csc<'a>,
+        near: GraphView<'a>,
         wide: &'a [u32],
         basis: Table<'a>,
     }

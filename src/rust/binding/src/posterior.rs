@@ -5,9 +5,10 @@ mod parameters;
 
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
+use limpid_core::output::{Quantity, Summary};
 use limpid_core::posterior::{
-    Capture, FitOptions, GenePriors, Model, Posterior, Quantity, Reading, Setting, Start, Summary,
-    assign, estimate_capture, fit, fit_mixture,
+    Capture, FitOptions, GenePriors, Model, Posterior, Reading, Setting, Start, assign,
+    estimate_capture, fit, fit_mixture,
 };
 use parameters::{Group, Mixture, capture_prior, write_parameters};
 

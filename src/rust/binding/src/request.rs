@@ -1,6 +1,6 @@
 //! What a recipe asks of a posterior, whether its prior is local or not.
 
-use limpid_core::posterior::{Quantity, Request, Summary};
+use limpid_core::output::{Quantity, Request, Summary};
 
 use crate::fields::{fields, words};
 

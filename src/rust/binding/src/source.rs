@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use extendr_api::prelude::*;
 use limpid_core::counts::{Block, CellSubset, Counts, Csc, Store};
+use limpid_core::graph::GraphView;
 use limpid_core::{Error, Result};
 
 use crate::borrow::{Value, kind};
@@ -37,6 +38,14 @@ impl Read<'_> for Handle {
     fn read(value: Value<'_>) -> Outcome<Self> {
         let live = Self::try_from(value.robj()).ok().filter(|handle| handle.try_addr().is_ok());
         live.ok_or(Failure::Field { path: String::new(), fault: Fault::Damaged })
+    }
+}
+
+impl<'a> Read<'a> for GraphView<'a> {
+    fn read(matrix: Value<'a>) -> Outcome<Self> {
+        // Slots that do not fit together are the graph's fault, not that of the counts.
+        let columns = <Csc as Read>::read(matrix).ok();
+        fit(columns.and_then(|columns| Self::from_columns(columns).ok()))
     }
 }
 

@@ -88,10 +88,7 @@ pub fn score(
                 .try_for_each(of_block)?;
         }
         Prediction::Denoiser(denoiser) => {
-            let (genes, mut cells): (Vec<usize>, _) = ((0..n_genes).collect(), cells);
-            if let Some(turns) = denoiser.turns()? {
-                cells.sort_by_key(|&cell| turns[cell]);
-            }
+            let (genes, cells) = (Vec::from_iter(0..n_genes), denoiser.order()?.unwrap_or(cells));
             let width =
                 (n_genes * n_cells / TILES).clamp(TILE_VALUES.0, TILE_VALUES.1).div_ceil(n_genes);
             let mut buffer = vec![0.0; n_genes * width.min(n_cells)];

@@ -24,6 +24,7 @@ pub mod fingerprint;
 pub mod graph;
 pub mod heldout;
 pub mod local;
+mod logistic;
 pub mod mock;
 pub mod neighbors;
 mod newton;

@@ -32,6 +32,11 @@ impl<'a> Csc<'a> {
         }
     }
 
+    /// The number of rows, the columns' offsets, and each entry's row and value.
+    pub(crate) fn slots(self) -> (usize, &'a [u32], &'a [u32], &'a [f64]) {
+        (self.n_genes, self.offsets, self.genes, self.values)
+    }
+
     fn span(&self, cell: usize) -> Result<Range<usize>> {
         match self.offsets.get(cell..cell + 2) {
             Some(&[start, end]) if start <= end && end as usize <= self.genes.len() => {

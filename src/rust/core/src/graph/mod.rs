@@ -5,6 +5,7 @@ mod smooth;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod view;
 mod walk;
 mod weights;
 
@@ -13,15 +14,15 @@ use sprs::CsMatI;
 pub(crate) use edges::Edges;
 pub use smooth::{Normalization, Smoother};
 pub(crate) use sources::{Sources, mark_neighbors, tour};
+pub use view::{GraphView, Neighborhood};
 pub(crate) use walk::Walk;
 pub use walk::power_coefficients;
 pub(crate) use weights::{Scratch, Weights};
 
-use crate::counts::Counts;
 use crate::{Error, Result};
 
 /// A transition matrix, by rows: each cell's weights on other cells, which sum to 1.
-pub type Graph = CsMatI<f64, u32, usize>;
+pub type Graph = CsMatI<f64, u32>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -49,20 +50,18 @@ fn from_rows(rows: impl Iterator<Item = Result<Vec<(u32, f64)>>>) -> Result<Grap
     let (mut starts, mut entries) = (vec![0], (Vec::new(), Vec::new()));
     for row in rows {
         entries.extend(row?);
-        starts.push(entries.0.len());
+        starts.push(u32::try_from(entries.0.len()).map_err(|_| Error::Invalid("k"))?);
     }
     let n_cells = starts.len() - 1;
     Ok(Graph::new((n_cells, n_cells), starts, entries.0, entries.1))
 }
 
-/// The transition matrix of non-negative affinities, each cell's in its own column: the diagonal is
-/// dropped and the rest normalised. Every cell must have a neighbour.
-pub fn from_affinities(affinities: &dyn Counts) -> Result<Graph> {
-    let cells: Vec<usize> = (0..affinities.n_cells()).collect();
-    Error::unless(affinities.n_genes() == cells.len(), "graph")?;
-    let block = affinities.read(&cells, 0..cells.len())?;
-    let rows = block.cells().enumerate().map(|(cell, entries)| {
-        let others = || entries.iter().filter(|&(other, weight)| other != cell && weight > 0.0);
+/// The transition matrix of non-negative affinities: each cell's own is dropped and the rest
+/// normalised. Every cell must have a neighbour.
+pub fn from_affinities(affinities: GraphView<'_>) -> Result<Graph> {
+    from_rows((0..affinities.n_cells()).map(|cell| {
+        let around = affinities.of(cell)?;
+        let others = || around.iter().filter(|&(other, &weight)| other != cell && weight > 0.0);
         let total: f64 = others().map(|(_, weight)| weight).sum();
         Error::unless(total > 0.0, "graph")?;
         Error::unless_finite(
@@ -70,6 +69,5 @@ pub fn from_affinities(affinities: &dyn Counts) -> Result<Graph> {
             "the affinities of a cell add up to more than a number can hold",
         )?;
         Ok(others().map(|(other, weight)| (other as u32, weight / total)).collect())
-    });
-    from_rows(rows)
+    }))
 }

@@ -3,7 +3,7 @@
 use ndarray::ArrayView2;
 use rayon::prelude::*;
 
-use super::{Sources, mark_neighbors, tour};
+use super::{GraphView, Neighborhood, Sources, mark_neighbors, tour};
 use crate::counts::{Counts, freeman_tukey};
 use crate::output::{Denoiser, Filler, GeneSelection};
 use crate::simd::{Simd, arch};
@@ -33,8 +33,8 @@ impl Normalization<'_> {
 pub struct Smoother<'a> {
     pub counts: &'a dyn Counts,
     pub normalization: Normalization<'a>,
-    /// The transition matrix, with each cell's row in its column.
-    pub graph: &'a dyn Counts,
+    /// The transition matrix.
+    pub graph: GraphView<'a>,
     /// From [`super::power_coefficients`], if there is more than one step.
     pub powers: Option<ArrayView2<'a, f64>>,
     /// Multiplies each cell's result.
@@ -56,10 +56,13 @@ impl Smoother<'_> {
 
         Ok(Box::new(move |cells, columns| {
             let mut sums = [0.0; SPARSE_SLAB];
-            for ((&cell, column), weights) in
-                cells.iter().zip(columns).zip(self.graph.read(cells, 0..n_cells)?.cells())
-            {
-                sources.add_to(weights, &mut sums);
+            for (&cell, column) in cells.iter().zip(columns) {
+                for (other, weight) in self.graph.of(cell)?.iter() {
+                    // The remainder only spares the bounds check.
+                    sources
+                        .of(other)
+                        .for_each(|(row, value)| sums[row % SPARSE_SLAB] += weight * value);
+                }
                 column
                     .iter_mut()
                     .zip(&mut sums)
@@ -100,18 +103,15 @@ impl Smoother<'_> {
         };
         let ranges: Vec<(f64, f64)> = (0..width).into_par_iter().map(range).collect();
 
+        let neighborhoods =
+            cells.par_iter().map(|&cell| self.graph.of(cell)).collect::<Result<Vec<_>>>()?;
         let (mut total, mut next) = (vec![0.0; power.len()], vec![0.0; power.len()]);
         for (step, coefficients) in powers.columns().into_iter().enumerate() {
             if step > 0 {
                 next.par_chunks_mut(BLOCK_CELLS * width)
-                    .zip(cells.par_chunks(BLOCK_CELLS))
-                    .try_for_each(|(rows, cells)| {
-                        average(
-                            &self.graph.read(cells, 0..self.counts.n_cells())?,
-                            &power,
-                            width,
-                            rows,
-                        );
+                    .zip(neighborhoods.par_chunks(BLOCK_CELLS))
+                    .try_for_each(|(rows, around)| {
+                        average(around, &power, width, rows);
                         progress.check()
                     })?;
                 std::mem::swap(&mut power, &mut next);
@@ -139,26 +139,26 @@ impl Smoother<'_> {
 #[inline(always)]
 fn average_with<S: Simd>(
     _simd: S,
-    graph: &crate::counts::Block<'_>,
+    neighborhoods: &[Neighborhood<'_>],
     values: &[f64],
     width: usize,
     rows: &mut [f64],
 ) {
-    for (weights, row) in graph.cells().zip(rows.chunks_mut(width)) {
+    for (around, row) in neighborhoods.iter().zip(rows.chunks_mut(width)) {
         let mut sums = [0.0; DENSE_SLAB];
         // A full slab has a width that the compiler knows, and its sums stay in registers.
         if width == DENSE_SLAB {
-            add_rows(weights, values, &mut sums);
+            add_rows(around, values, &mut sums);
         } else {
-            add_rows(weights, values, &mut sums[..width]);
+            add_rows(around, values, &mut sums[..width]);
         }
         row.copy_from_slice(&sums[..width]);
     }
 }
 
 #[inline(always)]
-fn add_rows(weights: crate::counts::Entries<'_>, values: &[f64], sums: &mut [f64]) {
-    for (other, weight) in weights.iter() {
+fn add_rows(around: &Neighborhood<'_>, values: &[f64], sums: &mut [f64]) {
+    for (other, weight) in around.iter() {
         let row = &values[other * sums.len()..][..sums.len()];
         for (sum, value) in sums.iter_mut().zip(row) {
             *sum += weight * value;
@@ -171,11 +171,9 @@ impl Denoiser for Smoother<'_> {
         if self.powers.is_some() { DENSE_SLAB } else { SPARSE_SLAB }
     }
 
-    fn turns(&self) -> Result<Option<Vec<usize>>> {
+    fn order(&self) -> Result<Option<Vec<usize>>> {
         Error::unless(self.graph.n_cells() == self.counts.n_cells(), "graph")?;
-        let mut turns = vec![0; self.graph.n_cells()];
-        tour(self.graph)?.into_iter().enumerate().for_each(|(turn, cell)| turns[cell] = turn);
-        Ok(Some(turns))
+        tour(self.graph).map(Some)
     }
 
     fn prepare<'s>(
@@ -185,14 +183,9 @@ impl Denoiser for Smoother<'_> {
         progress: Progress<'_>,
     ) -> Result<Filler<'s>> {
         let n_cells = self.counts.n_cells();
-        let lengths = [
-            self.graph.n_cells(),
-            self.graph.n_genes(),
-            self.normalization.factors.len(),
-            self.rescale.len(),
-        ];
+        let lengths = [self.graph.n_cells(), self.normalization.factors.len(), self.rescale.len()];
         Error::unless(
-            lengths == [n_cells; 4] && self.powers.is_none_or(|powers| powers.nrows() == n_cells),
+            lengths == [n_cells; 3] && self.powers.is_none_or(|powers| powers.nrows() == n_cells),
             "graph",
         )?;
         match self.powers {

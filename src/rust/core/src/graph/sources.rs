@@ -1,46 +1,41 @@
 //! The entries that a graph draws on for some cells, copied out for one slab of genes.
 
-use std::ops::{AddAssign, Mul};
-
 use rayon::prelude::*;
 
-use crate::counts::{Counts, Entries};
+use super::view::{DAMAGED, GraphView};
+use crate::counts::Counts;
 use crate::output::GeneSelection;
-use crate::simd::Real;
 use crate::{Error, Progress, Result};
 
 /// Cells per read.
 const BLOCK_CELLS: usize = 256;
 
-/// Marks `cells` and their neighbours in `graph`, which has each cell's row in its column.
-pub fn mark_neighbors(graph: &dyn Counts, cells: &[usize], marks: &mut [bool]) -> Result<()> {
-    Error::unless([graph.n_cells(), graph.n_genes()] == [marks.len(); 2], "graph")?;
+/// Marks `cells` and their neighbours.
+pub fn mark_neighbors(graph: GraphView<'_>, cells: &[usize], marks: &mut [bool]) -> Result<()> {
+    Error::unless(graph.n_cells() == marks.len(), "graph")?;
     if cells.len() >= marks.len() {
         marks.fill(true);
         return Ok(());
     }
-    for (&cell, entries) in cells.iter().zip(graph.read(cells, 0..marks.len())?.cells()) {
+    for &cell in cells {
+        graph.of(cell)?.iter().for_each(|(other, _)| marks[other] = true);
         marks[cell] = true;
-        entries.genes.iter().for_each(|&other| marks[other as usize] = true);
     }
     Ok(())
 }
 
-/// All cells, in an order that keeps neighbours together. Cells that take their turns so find most of
+/// All cells, in an order that keeps neighbours together. Cells that are filled in it find most of
 /// their sources in the cache.
-pub fn tour(graph: &dyn Counts) -> Result<Vec<usize>> {
+pub fn tour(graph: GraphView<'_>) -> Result<Vec<usize>> {
     /// Listing a few neighbours at a time keeps the order tight, and the cost low on any graph.
     const MOST_LISTED: usize = 32;
-    let cells: Vec<usize> = (0..graph.n_cells()).collect();
-    Error::unless(graph.n_genes() == cells.len(), "graph")?;
-    let block = graph.read(&cells, 0..cells.len())?;
-    let rows: Vec<&[u32]> = block.cells().map(|entries| entries.genes).collect();
-    let (mut order, mut is_listed) = (Vec::with_capacity(cells.len()), vec![false; cells.len()]);
-    let mut open = cells;
+    let n_cells = graph.n_cells();
+    let (mut order, mut is_listed) = (Vec::with_capacity(n_cells), vec![false; n_cells]);
+    let mut open: Vec<usize> = (0..n_cells).collect();
     while let Some(cell) = open.pop() {
-        let around = rows[cell].iter().take(MOST_LISTED).map(|&other| other as usize);
-        for other in around.chain([cell]) {
-            if !std::mem::replace(&mut is_listed[other], true) {
+        let around = graph.unchecked_neighbors(cell)?.iter().take(MOST_LISTED);
+        for other in around.map(|&other| other as usize).chain([cell]) {
+            if !std::mem::replace(is_listed.get_mut(other).ok_or(DAMAGED)?, true) {
                 order.push(other);
                 open.push(other);
             }
@@ -57,7 +52,7 @@ pub struct Sources<T> {
     values: Vec<T>,
 }
 
-impl<T: Real + Mul<Output = T> + AddAssign + Send> Sources<T> {
+impl<T: Copy + Send> Sources<T> {
     fn empty() -> Self {
         Self { starts: vec![0], positions: Vec::new(), values: Vec::new() }
     }
@@ -113,15 +108,5 @@ impl<T: Real + Mul<Output = T> + AddAssign + Send> Sources<T> {
         let span = self.starts[cell]..self.starts[cell + 1];
         let pairs = self.positions[span.clone()].iter().zip(&self.values[span]);
         pairs.map(|(&position, &value)| (usize::from(position), value))
-    }
-
-    /// Adds the weighted rows of a cell's neighbours to `sums`. `N` is a power of two.
-    #[inline(always)]
-    pub fn add_to<const N: usize>(&self, weights: Entries<'_>, sums: &mut [T; N]) {
-        for (other, weight) in weights.iter() {
-            let weight = T::of(weight);
-            // The remainder only spares the bounds check.
-            self.of(other).for_each(|(position, value)| sums[position % N] += weight * value);
-        }
     }
 }

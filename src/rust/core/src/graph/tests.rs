@@ -5,6 +5,7 @@ use rand::RngExt;
 
 use super::*;
 use crate::Monitor;
+use crate::counts::Csc;
 use crate::neighbors::{Metric, Neighbors, Search, find_neighbors};
 use crate::output::{Scale, write_tile};
 use crate::testing::{Matrix, assert_near, dense_diffusion, rownorm, stream};
@@ -135,12 +136,11 @@ fn smoothing_equals_dense_diffusion_in_any_tile() {
         );
         let (dense, powers) =
             (graph.to_dense(), power_coefficients(&graph, steps, monitor.progress()).unwrap());
-        let columns = Matrix::from_fn(n_cells, n_cells, |other, cell| dense[[cell, other]]);
-        let (counts, graph) = (matrix.counts(), columns.counts());
+        let counts = matrix.counts();
         let smoother = Smoother {
             counts: &counts,
             normalization,
-            graph: &graph,
+            graph: GraphView::from(&graph),
             powers: (steps > 1).then(|| powers.view()),
             rescale: &[2.0; 45],
         };
@@ -162,4 +162,36 @@ fn smoothing_equals_dense_diffusion_in_any_tile() {
             cells.map(|cell| genes.map(|gene| whole[cell * n_genes + gene])).concat()
         );
     }
+}
+
+#[test]
+fn a_damaged_graph_is_an_error_only_where_it_is_read() {
+    let (matrix, monitor) = (Matrix::random(40, 4, 1), Monitor::default());
+    let (counts, weights, powers) = (matrix.counts(), [0.5; 8], Array2::ones((4, 3)));
+    let sound = [0, 2, 4, 6, 8];
+    // The last cell has a neighbour out of range, out of order or twice, or a span that runs backwards.
+    for (starts, last) in [
+        (sound, [0, 4]),
+        (sound, [u32::MAX, 0]),
+        (sound, [1, 0]),
+        (sound, [1, 1]),
+        ([0, 2, 4, 9, 8], [0, 1]),
+    ] {
+        let neighbors = [[1, 2], [0, 2], [0, 1], last].concat();
+        let graph =
+            GraphView::from_columns(Csc::new(4, &starts, &neighbors, &weights).unwrap()).unwrap();
+        let tile = |n_genes: usize, cells: &[usize], powers| {
+            let normalization = Normalization { factors: &[1.0; 4], freeman_tukey: false };
+            let smoother =
+                Smoother { counts: &counts, normalization, graph, powers, rescale: &[1.0; 4] };
+            let (genes, mut tile) = (Vec::from_iter(0..n_genes), vec![0.0; n_genes * cells.len()]);
+            write_tile(&smoother, Scale::Linear, &genes, cells, &mut tile, monitor.progress())
+        };
+        assert!(tile(1, &[0, 1], None).is_ok() && tile(1, &[0], Some(powers.view())).is_err());
+        for (n_genes, cells) in [(1, &[3][..]), (1, &[0, 1, 2, 3]), (40, &[3])] {
+            assert!(tile(n_genes, cells, None).is_err());
+        }
+        assert!(from_affinities(graph).is_err());
+    }
+    assert!(GraphView::from_columns(counts).is_err());
 }

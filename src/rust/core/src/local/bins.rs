@@ -68,7 +68,7 @@ impl Group {
         progress: Progress<'_>,
     ) -> Result<Vec<(PerEstimate, f64)>> {
         let (key, share) = (Key::new(0, Purpose::Local), MOST_ENTRIES / self.entries);
-        let mut cells = tour(&neighborhoods.folds[0].near)?;
+        let mut cells = tour(neighborhoods.folds[0].near)?;
         cells.retain(|&cell| key.at(cell).uniform() < share);
         let selection = GeneSelection::new(&self.genes);
         let slab = Slab::new(neighborhoods, &selection, &cells, progress.uncounted())?;

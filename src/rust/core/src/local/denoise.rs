@@ -7,9 +7,8 @@ use super::update::{Law, Parameters, chance, update};
 use super::{ESTIMATES, Neighborhoods};
 use crate::counts::Counts;
 use crate::graph::tour;
-use crate::output::{Denoiser, Filler, GeneSelection};
-use crate::posterior::mixture_mode::{Component, mixture_mode};
-use crate::posterior::{Quantity, Request, Summary};
+use crate::output::mixture_mode::{Component, mixture_mode};
+use crate::output::{Denoiser, Filler, GeneSelection, Quantity, Request, Summary};
 use crate::random::{Key, NegativeBinomials, Purpose};
 use crate::simd::Row;
 use crate::{Error, Progress, Result};
@@ -231,13 +230,13 @@ impl Denoiser for Local<'_> {
         SLAB_GENES
     }
 
-    fn turns(&self) -> Result<Option<Vec<usize>>> {
-        let (mut turns, mut next) = (vec![0; self.homes.len()], 0..);
+    fn order(&self) -> Result<Option<Vec<usize>>> {
+        let mut order = Vec::with_capacity(self.homes.len());
         for prior in &self.blocks {
-            let order = tour(&prior.neighborhoods.folds[0].near)?;
-            order.into_iter().zip(&mut next).for_each(|(at, turn)| turns[prior.cells[at]] = turn);
+            let positions = tour(prior.neighborhoods.folds[0].near)?;
+            order.extend(positions.into_iter().map(|position| prior.cells[position]));
         }
-        Ok(Some(turns))
+        Ok(Some(order))
     }
 
     fn prepare<'s>(

@@ -6,8 +6,7 @@ use rayon::prelude::*;
 
 use super::pool::{POOL_GENES, Pool, STRIP, Sums};
 use super::{ESTIMATES, GRAPHS, Neighborhoods, REGRESSIONS};
-use crate::counts::{Counts, Entries};
-use crate::graph::{Sources, mark_neighbors};
+use crate::graph::{Neighborhood, Sources, mark_neighbors};
 use crate::output::GeneSelection;
 use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Error, Progress, Result};
@@ -88,10 +87,11 @@ impl<'s, 'a> Slab<'s, 'a> {
         }
         let mut marks = vec![false; of.counts.n_cells()];
         for (fold, _) in of.folds.iter().zip(&sizes).filter(|&(_, &size)| size > 0) {
-            mark_neighbors(&fold.near, cells, &mut marks)?;
+            mark_neighbors(fold.near, cells, &mut marks)?;
             if cells.len() < marks.len() {
-                let wide = cells.iter().flat_map(|&cell| fold.wide_of(cell));
-                wide.for_each(|&other| marks[other as usize] = true);
+                for &cell in cells {
+                    fold.wide_of(cell)?.iter().for_each(|&other| marks[other as usize] = true);
+                }
             }
         }
         let deal = |_, row: usize, count: f64| (in_fold[row].0, in_fold[row].1, count as f32);
@@ -115,13 +115,12 @@ impl<'s, 'a> Slab<'s, 'a> {
         mut visit: impl FnMut(usize, usize, &[Panel]),
     ) -> Result<()> {
         let (mut sums, mut terms) = (Sums::default(), Vec::new());
-        let all_cells = 0..self.of.counts.n_cells();
         for (fold, span) in self.panels_of.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
             let mut panels = vec![Panel::default(); span.len()];
             let around = &self.of.folds[fold];
-            let block = around.near.read(cells, all_cells.clone())?;
-            for (position, (&cell, near)) in cells.iter().zip(block.cells()).enumerate() {
-                average(self, fold, cell, near, &mut sums, &mut panels);
+            for (position, &cell) in cells.iter().enumerate() {
+                let neighbors = (around.near.of(cell)?, around.wide_of(cell)?);
+                average(self, fold, cell, neighbors, &mut sums, &mut panels);
                 regress(self, fold, cell, &mut terms, &mut panels);
                 visit(position, span.start, &panels);
             }
@@ -138,11 +137,11 @@ fn average_with<S: Simd>(
     slab: &Slab<'_, '_>,
     fold: usize,
     cell: usize,
-    near: Entries<'_>,
+    neighbors: (Neighborhood<'_>, &[u32]),
     sums: &mut Sums,
     panels: &mut [Panel],
 ) {
-    let (sources, shares) = (&slab.sources[fold], slab.of.shares);
+    let (sources, shares, (near, wide)) = (&slab.sources[fold], slab.of.shares, neighbors);
     sources.add_each(&[cell as u32], sums);
     take(simd, sums, 1.0, panels.iter_mut().map(|panel| &mut panel.counts));
 
@@ -150,7 +149,6 @@ fn average_with<S: Simd>(
     let pooled: f64 = near.iter().map(|(other, weight)| weight * shares[other]).sum();
     take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[1]));
 
-    let wide = slab.of.folds[fold].wide_of(cell);
     sources.add_each(wide, sums);
     let pooled: f64 = wide.iter().map(|&other| shares[other as usize]).sum();
     take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[2]));

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 
 use super::bins::{Group, group_bins};
 use super::{ESTIMATES, Fold, GRAPHS, Neighborhoods, embed};
-use crate::counts::{Counts, Csc, gene_totals, scan};
-use crate::graph::Graph;
+use crate::counts::{Counts, gene_totals, scan};
+use crate::graph::{Graph, GraphView};
 use crate::{Error, Progress, Result};
 
 const FEW_MOLECULES: f64 = 5e7;
@@ -101,15 +101,15 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
         .collect::<Result<Vec<_>>>()?;
     let slopes = project(counts, &shares, &folds, &fold_of, progress.part(0.05))?;
 
-    let offsets: Vec<Vec<u32>> = folds.iter().map(|fold| offsets_of(&fold.near)).collect();
-    let borrowed = folds.iter().zip(&offsets).map(|(fold, offsets)| {
-        let near = Csc::new(n_cells, offsets, fold.near.indices(), fold.near.data())?;
-        Ok(Fold { near, wide: &fold.wide, basis: fold.basis.view() })
+    let borrowed = folds.iter().map(|fold| Fold {
+        near: GraphView::from(&fold.near),
+        wide: &fold.wide,
+        basis: fold.basis.view(),
     });
     let neighborhoods = Neighborhoods {
         counts,
         shares: &shares,
-        folds: borrowed.collect::<Result<_>>()?,
+        folds: borrowed.collect(),
         fold_of: &fold_of,
         slopes: slopes.view(),
     };
@@ -134,10 +134,6 @@ fn shares_of(depth: &[f64]) -> Vec<f64> {
     let relative = depth.iter().map(|depth| (depth / largest).max(1e-12));
     let total: f64 = relative.clone().sum();
     relative.map(|depth| depth / total).collect()
-}
-
-fn offsets_of(graph: &Graph) -> Vec<u32> {
-    graph.proper_indptr().iter().map(|&start| start as u32).collect()
 }
 
 /// See [`Neighborhoods::slopes`].

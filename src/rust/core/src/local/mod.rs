@@ -22,7 +22,8 @@ use ndarray::ArrayView2;
 pub use denoise::{Local, Prior};
 pub use fit::{Embedding, Fit, FittedFold, Options, fit};
 
-use crate::counts::{Counts, Csc};
+use crate::counts::Counts;
+use crate::graph::GraphView;
 use crate::{Error, Result};
 
 /// The near neighbours and the wide.
@@ -34,8 +35,8 @@ pub const ESTIMATES: usize = 1 + GRAPHS + REGRESSIONS.len();
 
 /// How the cells lie, as the genes outside one fold see them.
 pub struct Fold<'a> {
-    /// A transition matrix, with each cell's row in its column.
-    pub near: Csc<'a>,
+    /// A transition matrix.
+    pub near: GraphView<'a>,
     /// The same number of other cells for each cell. So many gain nothing from weights.
     pub wide: &'a [u32],
     /// Cells x terms: the constant and the components, times the root of each cell's share of the
@@ -44,9 +45,12 @@ pub struct Fold<'a> {
 }
 
 impl Fold<'_> {
-    fn wide_of(&self, cell: usize) -> &[u32] {
-        let per_cell = self.wide.len() / self.basis.nrows();
-        &self.wide[cell * per_cell..][..per_cell]
+    /// Checked as they are read, like the near neighbours.
+    fn wide_of(&self, cell: usize) -> Result<&[u32]> {
+        let (n_cells, len) = (self.basis.nrows(), self.wide.len());
+        let others = &self.wide[cell * (len / n_cells)..][..len / n_cells];
+        let last = others.iter().copied().fold(0, u32::max);
+        Error::unless((last as usize) < n_cells, "wide").map(|()| others)
     }
 }
 
@@ -70,7 +74,7 @@ impl Neighborhoods<'_> {
         Error::unless(self.slopes.nrows() == n_genes && terms > 0, "slopes")?;
         Error::unless(self.folds.iter().all(|fold| fold.basis.dim() == (n_cells, terms)), "basis")?;
         let fits = |fold: &Fold<'_>| {
-            [fold.near.n_genes(), fold.near.n_cells()] == [n_cells; 2]
+            fold.near.n_cells() == n_cells
                 && !fold.wide.is_empty()
                 && fold.wide.len().is_multiple_of(n_cells)
         };

@@ -3,8 +3,7 @@
 
 use bytemuck::cast;
 
-use crate::counts::Entries;
-use crate::graph::Sources;
+use crate::graph::{Neighborhood, Sources};
 use crate::simd::{Row, Simd};
 
 /// The most genes of a pool. Their sums stay in the first-level cache.
@@ -77,10 +76,10 @@ impl Pool {
 
     /// Fills `sums`, which must be zero, with the weighted sum of some cells.
     #[inline(always)]
-    pub fn add_weighted<S: Simd>(&self, simd: S, weights: Entries<'_>, sums: &mut Sums) {
+    pub fn add_weighted<S: Simd>(&self, simd: S, weights: Neighborhood<'_>, sums: &mut Sums) {
         for (strip, sums) in sums.values.as_chunks_mut().0[..self.strips].iter_mut().enumerate() {
             let mut totals = [Row::default(); STRIP / Row::LEN];
-            for (cell, weight) in weights.iter() {
+            for (cell, &weight) in weights.iter() {
                 let counts = self.dense[cell * self.strips + strip].0.as_chunks().0;
                 for (total, counts) in totals.iter_mut().zip(counts) {
                     let counts: &[u8; Row::LEN] = counts;
@@ -91,7 +90,7 @@ impl Pool {
             }
             *sums = cast::<_, [f32; STRIP]>(totals);
         }
-        self.add_sparse(weights.iter().map(|(cell, weight)| (cell, weight as f32)), sums);
+        self.add_sparse(weights.iter().map(|(cell, &weight)| (cell, weight as f32)), sums);
     }
 
     /// The same without weights, which whole numbers do several times faster.
@@ -172,10 +171,11 @@ mod tests {
         let marks = vec![true; n_cells];
         let sources = Sources::read(&matrix.counts(), &genes, &marks, 1, place, monitor.progress());
         let pool = Pool::new(&sources.unwrap()[0], 1, n_cells);
-        let cells: Vec<u32> = (0..n_cells as u32).rev().collect();
+        let cells: Vec<u32> = (0..n_cells as u32).collect();
         let (mut plain, mut weighted) = (Sums::default(), Sums::default());
         pool.add_each(&cells, &mut plain);
-        let halves = Entries { genes: &cells, values: &vec![0.5; n_cells] };
+        let halves = vec![0.5; n_cells];
+        let halves = Neighborhood::new(n_cells, &cells, &halves);
         pool.add_weighted(pulp::Scalar::new(), halves, &mut weighted);
         for gene in 0..n_genes {
             let total = (0..n_cells).map(|cell| matrix.get(gene, cell)).sum::<f64>() as f32;

@@ -3,7 +3,7 @@ use statrs::distribution::{Discrete, NegativeBinomial};
 use super::shape::{fit_shapes, likelihoods, ln_rising_ratio};
 use super::{Embedding, Options, fit};
 use crate::Monitor;
-use crate::posterior::mixture_mode::{Component, mixture_mode};
+use crate::output::mixture_mode::{Component, mixture_mode};
 use crate::testing::{Matrix, assert_near, negative_binomial, on_threads, stream};
 
 #[test]

@@ -1,9 +1,12 @@
 //! The one kind of output: a dense tile of genes x cells, whatever the method and the destination.
 
+pub(crate) mod mixture_mode;
+mod request;
 mod selection;
 
 use rayon::prelude::*;
 
+pub use request::{Quantity, Request, Summary};
 pub use selection::GeneSelection;
 
 use crate::simd::{Lanes, Simd, arch, strides};
@@ -16,8 +19,8 @@ pub trait Denoiser: Sync {
         usize::MAX
     }
 
-    /// A rank for every cell, if cells of nearby ranks are quicker to fill together.
-    fn turns(&self) -> Result<Option<Vec<usize>>> {
+    /// All cells, if they are quicker to fill in some order.
+    fn order(&self) -> Result<Option<Vec<usize>>> {
         Ok(None)
     }
 
@@ -70,8 +73,10 @@ pub fn write_tile(
     let progress = progress.part(1.0 / tile.len() as f64);
     let mut columns: Vec<_> = cells.iter().copied().zip(tile.chunks_mut(genes.len())).collect();
     // A few genes of all cells fit in the cache anyway.
-    if let Some(turns) = if piece < PIECE_CELLS { denoiser.turns()? } else { None } {
-        columns.sort_by_key(|&(cell, _)| turns[cell]);
+    if let Some(order) = if piece < PIECE_CELLS { denoiser.order()? } else { None } {
+        let mut ranks = vec![0; order.len()];
+        order.into_iter().enumerate().for_each(|(rank, cell)| ranks[cell] = rank);
+        columns.sort_by_key(|&(cell, _)| ranks[cell]);
         piece = piece.max(SHARING_CELLS);
     }
     for (first, slab) in (0..).step_by(width).zip(genes.chunks(width)) {

@@ -13,8 +13,7 @@ mod likelihood;
 #[cfg(test)]
 mod testing;
 
-pub(crate) use denoise::mixture_mode;
-pub use denoise::{Posterior, Quantity, Reading, Request, Setting, Summary};
+pub use denoise::{Posterior, Reading, Setting};
 pub use fit::{
     Capture, CapturePrior, Fit, FitOptions, GenePriors, Normal, Start, assign, estimate_capture,
     fit, fit_mixture,
@@ -26,6 +25,7 @@ pub use likelihood::Model;
 use likelihood::{GATE, ODDS, Point, SHAPE, TAIL};
 use ndarray::Array2;
 
+use crate::logistic::{logistic, logit, softplus};
 use crate::{Error, Result};
 
 /// A lighter tail than this is the negative binomial to the precision of the formulas.
@@ -143,16 +143,4 @@ fn expressed_genes(components: &[Component], n_genes: usize) -> Result<Vec<usize
     };
     Error::unless(components[1..].iter().all(agrees), "components")?;
     Ok(expressed)
-}
-
-fn softplus(x: f64) -> f64 {
-    x.max(0.0) + (-x.abs()).exp().ln_1p()
-}
-
-fn logistic(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
-}
-
-fn logit(p: f64) -> f64 {
-    (p / (1.0 - p)).ln()
 }

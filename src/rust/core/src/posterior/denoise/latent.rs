@@ -13,8 +13,8 @@ use std::sync::LazyLock;
 use statrs::function::gamma::ln_gamma;
 
 use super::Target;
+use crate::logistic::{logistic, logit};
 use crate::posterior::likelihood::tails::concentration;
-use crate::posterior::{logistic, logit};
 use crate::random::Key;
 use crate::simd::{Lanes, Simd, arch, strides};
 
@@ -192,7 +192,7 @@ static GRID: LazyLock<([f64; NODES], [f64; NODES])> = LazyLock::new(|| {
     (steps.map(f64::sinh), steps.map(|at| at.cosh() * step))
 });
 
-/// Negative binomials of one shape. As in [`super::mixture_mode`], their mixture rises from k to k + 1
+/// Negative binomials of one shape. As in [`crate::output::mixture_mode`], their mixture rises from k to k + 1
 /// just when k + 1 <= (shape - 1) o(k), and o(k) grows with k, so a jump there never passes a peak.
 #[derive(Default)]
 struct Mixture {

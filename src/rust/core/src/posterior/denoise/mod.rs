@@ -7,7 +7,6 @@
 //! law of total variance. Nothing is held for each draw but the parameters themselves.
 
 mod latent;
-pub(crate) mod mixture_mode;
 mod summaries;
 #[cfg(test)]
 mod tests;
@@ -17,7 +16,7 @@ use summaries::{Average, Cell, Scratch};
 
 use super::Genes;
 use crate::counts::Counts;
-use crate::output::{Denoiser, Filler, GeneSelection};
+use crate::output::{Denoiser, Filler, GeneSelection, Quantity, Request, Summary};
 use crate::random::{Key, Purpose};
 use crate::{Error, Progress, Result};
 
@@ -25,24 +24,6 @@ use crate::{Error, Progress, Result};
 const NEGLIGIBLE: f64 = 1e-17;
 /// Genes x draws whose parameters stay in the second-level cache while the cells go by.
 const CACHED_PARAMETERS: usize = 1 << 14;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Summary {
-    Mean,
-    Variance,
-    /// Only for [`Quantity::Molecules`].
-    Mode,
-    Sample,
-}
-
-/// What the posterior is of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Quantity {
-    /// The true count m.
-    Molecules,
-    /// The Poisson rate behind the observed count: expected counts at the cell's own depth.
-    Counts,
-}
 
 /// Which law of an entry is summarised.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,17 +55,6 @@ impl Target {
             Self::Replicate => (0.0, 1.0),
         }
     }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Request {
-    pub quantity: Quantity,
-    pub summary: Summary,
-    /// Used in place of `summary` at the zeros of gated models.
-    pub zero_summary: Summary,
-    pub seed: u64,
-    /// Numbers the independent data sets that one seed gives.
-    pub draw: usize,
 }
 
 /// One value of all parameters.

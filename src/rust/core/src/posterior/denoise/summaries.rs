@@ -1,8 +1,9 @@
 //! Turns one cell's observed counts into means, variances, modes or draws, in place.
 
+use super::Target;
 use super::latent::Entry;
-use super::mixture_mode::{Component, mixture_mode};
-use super::{Summary, Target};
+use crate::output::Summary;
+use crate::output::mixture_mode::{Component, mixture_mode};
 use crate::posterior::likelihood::tails::rising;
 use crate::posterior::{Genes, LIGHTEST_TAIL};
 use crate::random::{Key, NegativeBinomials, Purpose};

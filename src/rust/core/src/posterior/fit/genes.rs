@@ -7,12 +7,12 @@
 use rayon::prelude::*;
 
 use super::priors::{GenePriors, Normal, TAIL_CENTRE_PRIOR, centre_prior};
+use crate::logistic::{logistic, softplus};
 use crate::newton::{Bend, LONGEST_STEP};
 use crate::posterior::factors::Factors;
 use crate::posterior::likelihood::{
     ByGene, Expansion, GATE, Model, ODDS, Order, Point, SHAPE, TAIL,
 };
-use crate::posterior::{logistic, softplus};
 use crate::{Progress, Result};
 
 const MAX_ROUNDS: usize = 100;

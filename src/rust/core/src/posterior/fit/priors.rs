@@ -4,9 +4,9 @@ use std::f64::consts::TAU;
 
 use statrs::distribution::ContinuousCDF;
 
+use crate::logistic::{logistic, softplus};
 use crate::newton::Bend;
 use crate::posterior::likelihood::{Expansion, GATE, Model, ODDS, Point, SHAPE, TAIL};
-use crate::posterior::{logistic, softplus};
 
 /// The standard deviation of ln ν around its anchor.
 const ANCHOR_SD: f64 = 0.3;

@@ -2,9 +2,9 @@ use rand::RngExt;
 
 use super::*;
 use crate::Monitor;
+use crate::logistic::{logistic, softplus};
 use crate::posterior::likelihood::{GATE, ODDS, Point, SHAPE, TAIL};
 use crate::posterior::testing::{MODELS, Planted, all_models, derivative, nudged, options, run};
-use crate::posterior::{logistic, softplus};
 use crate::testing::{Matrix, assert_near, negative_binomial, on_threads, stream};
 
 fn points_of(component: &Component) -> Vec<Point> {

@@ -3,13 +3,14 @@
 use rayon::prelude::*;
 
 use super::Layout;
+use crate::logistic::logistic;
 use crate::newton::Bend;
 use crate::posterior::fit::{centre_prior, check_capture};
 use crate::posterior::likelihood::{
     ByCell, ByGene, COORDINATES, Chebyshev, Expansion, GATE, ODDS, Order, Part, SHAPE, pieces_over,
     share_out,
 };
-use crate::posterior::{Capture, CapturePrior, GenePriors, logistic};
+use crate::posterior::{Capture, CapturePrior, GenePriors};
 use crate::{Progress, Result};
 
 /// Coordinates are logarithms. Beyond this the density counts as zero, and nothing can overflow.

@@ -6,8 +6,9 @@
 
 use std::ops::Range;
 
+use crate::logistic::{logistic, logit, softplus};
 use crate::posterior::likelihood::{COORDINATES, GATE, Model, ODDS, Point, SHAPE};
-use crate::posterior::{Parameters, expressed_genes, logistic, logit, softplus};
+use crate::posterior::{Parameters, expressed_genes};
 use crate::{Error, Result};
 
 pub struct Layout {

@@ -6,9 +6,10 @@ use statrs::distribution::{Beta, Continuous, ContinuousCDF, Normal};
 use super::guide::normals;
 use super::*;
 use crate::Monitor;
+use crate::logistic::{logistic, logit};
 use crate::posterior::likelihood::{GATE, Model, ODDS, SHAPE, TAIL};
 use crate::posterior::testing::{MODELS, Planted, all_models, derivative, options, run};
-use crate::posterior::{Capture, Fit, FitOptions, Start, fit, fit_mixture, logistic, logit};
+use crate::posterior::{Capture, Fit, FitOptions, Start, fit, fit_mixture};
 use crate::random::Purpose;
 use crate::testing::{Matrix, assert_near, negative_binomial, on_threads, stream};
 

@@ -7,8 +7,8 @@ use super::tails::Tailed;
 use super::{Chebyshev, Data, GATE, Histogram, Model, ODDS, Point, SHAPE, pick};
 use crate::counts::products::{Weight, sum_over_genes};
 use crate::counts::{CellSubset, Counts, Entries, scan};
+use crate::logistic::softplus;
 use crate::newton::Bend;
-use crate::posterior::softplus;
 use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Progress, Result};
 

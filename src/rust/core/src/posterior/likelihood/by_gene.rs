@@ -7,7 +7,7 @@ use super::tails::{Tailed, Terms};
 use super::{COORDINATES, Chebyshev, Data, GATE, Model, ODDS, Point, SHAPE, TAIL, pick, share_out};
 use crate::counts::products::{Weight, sum_over_cells};
 use crate::counts::{CellSubset, Counts, Entries, scan};
-use crate::posterior::{logistic, softplus};
+use crate::logistic::{logistic, softplus};
 use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Progress, Result};
 

@@ -11,7 +11,7 @@
 
 use super::histogram::{DIGAMMA, Histogram, LN_GAMMA, SMALL};
 use super::{GATE, ODDS, Point, SHAPE, TAIL};
-use crate::posterior::{logistic, softplus};
+use crate::logistic::{logistic, softplus};
 use crate::simd::{Lanes, Simd};
 
 /// From here on Stirling's series is good to 1e-11.

@@ -2,7 +2,7 @@
 
 use statrs::function::gamma::ln_gamma;
 
-use crate::posterior::{logistic, softplus};
+use crate::logistic::{logistic, softplus};
 
 /// Jumps shrink only where two peaks are about to merge, and there the top is flat.
 const MOST_JUMPS: usize = 10_000;
