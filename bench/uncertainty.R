@@ -59,7 +59,7 @@ benchUncertaintySlice <- function() {
       fitPosterior(counts, model, TRUE, ..., capture = "flat", keepEmpty = TRUE, seed = 1L)$diagnostics
     }
     svi <- measurePython("numpyro", counts, model = model, steps = 50000L, particles = 2000L)
-    bounds <- c(svi$elbo, diagnose("svi")$elbo, diagnose("svi", rank = 4L)$elbo)
+    bounds <- c(svi$elbo, diagnose("svi", rank = 0L)$elbo, diagnose("svi", rank = 4L)$elbo)
     nuts <- measurePython("numpyro", counts, model = model, job = "nuts", warmup = 300L, samples = 1000L)
     chains <- diagnose("mcmc", chains = 2L, samples = 1000L)
     reportRow(model, figure(bounds, 4L), figure(c(nuts$effectiveSize, min(chains$parameters$effectiveSize))))
@@ -93,7 +93,7 @@ benchUncertaintySpread <- function() {
       others <- list(
         Laplace = moments("laplace"),
         `SVI, rank 4` = moments("svi", rank = 4L),
-        `SVI, rank 0` = moments("svi")
+        `SVI, rank 0` = moments("svi", rank = 0L)
       )
       for (name in names(others)) {
         found <- others[[name]]
@@ -107,6 +107,55 @@ benchUncertaintySpread <- function() {
       }
     }
   }
+}
+
+rankOptions <- list(
+  nbvcp = list(),
+  zinbvcp = list(model = "zinbvcp"),
+  nbdm = list(model = "nbdm"),
+  zinb = list(model = "zinb"),
+  `heavy tails` = list(tails = "bnb"),
+  `flat prior of capture` = list(capture = "flat"),
+  `2 blocks` = list(block = 1:2),
+  `3 components` = list(components = 3L),
+  `8 components` = list(components = 8L)
+)
+
+benchUncertaintyRank <- function() {
+  reportTable(
+    "Uncertainty: SVI's standard deviations over those of a reference, on parts of pbmc3k",
+    c("Genes x cells", "Reference", "Options", "Rank", "Each ln capture", "Its mean", "Its mean by component", "Mean p")
+  )
+  all <- readSet("pbmc3k", leastCells = 50L)
+  for (part in list(list(150L, 300L, "mcmc"), list(1000L, 2000L, "laplace"))) {
+    set.seed(1L)
+    counts <- all[, sample(ncol(all), part[[2L]])]
+    counts <- counts[sample(nrow(counts), part[[1L]], prob = sqrt(Matrix::rowSums(counts))), ]
+    for (name in names(rankOptions)) {
+      for (sharedP in c(FALSE, TRUE)) {
+        options <- c(rankOptions[[name]], sharedP = sharedP)
+        options$block <- if (!is.null(options$block)) rep_len(options$block, ncol(counts))
+        exact <- spreadsOfFit(counts, options, inference = part[[3L]])
+        for (rank in unique(4L * c(0L, 1L, options$components))) {
+          ratios <- Map(`/`, spreadsOfFit(counts, options, inference = "svi", rank = rank), exact)
+          ranges <- vapply(ratios, function(ratio) paste(unique(round(range(ratio), 2L)), collapse = " to "), "")
+          label <- paste0(name, if (sharedP) ", shared p")
+          reportRow(paste(dim(counts), collapse = " x "), part[[3L]], label, rank, sub("NaN", "", ranges))
+        }
+      }
+    }
+  }
+}
+
+# The SDs of each ln(capture), of their mean over all cells and over each component's, and of the mean logit p.
+spreadsOfFit <- function(counts, options, ...) {
+  fit <- suppressWarnings(do.call(fitPosterior, c(list(counts, ..., seed = 1L, verbose = FALSE), options)))
+  draws <- parameterDraws(fit, 2000L, seed = 1L)
+  logs <- log(draws$capture)
+  component <- if (is.null(fit$responsibilities)) 1L else max.col(t(fit$responsibilities), "first")
+  rows <- list(logs, t(colMeans(logs)), rowsum(logs, rep_len(component, nrow(logs))))
+  rows <- c(rows, list(t(colMeans(matrix(stats::qlogis(draws$p), ncol = 2000L)))))
+  lapply(rows, apply, 1L, stats::sd)
 }
 
 # Means and SDs of the free parameters on their fitted scale, and the SDs of the averages of ln(odds) and ln(capture).
