@@ -13,7 +13,12 @@
 
 # For working memory, the lack of which would end R. `bytes` is a low estimate.
 .checkMemory <- function(bytes, subject, cure) {
-  .checkBytes(bytes, .sizeOption("limpid.maxMemory", native_memory(list())), "limpid.maxMemory", subject, cure)
+  limit <- function() .sizeOption("limpid.maxMemory", native_memory(list()))
+  if (bytes > limit()) {
+    # R's garbage counts as used until it is collected.
+    gc()
+    .checkBytes(bytes, limit(), "limpid.maxMemory", subject, cure)
+  }
 }
 
 .checkBytes <- function(bytes, limit, option, subject, cure) {

@@ -19,7 +19,14 @@
       TRUE
     })
   }
-  reply <- routine(c(arguments, list(threads = session$threads, exactCells = .exactCells(), poll = poll)))
+  limit <- if (!is.null(getOption("limpid.maxMemory"))) .sizeOption("limpid.maxMemory", Inf)
+  call <- c(arguments, list(threads = session$threads, exactCells = .exactCells(), maxMemory = limit, poll = poll))
+  reply <- routine(call)
+  if (identical(reply$failure, "working") && is.null(limit)) {
+    # R's garbage counts as used until it is collected.
+    gc()
+    reply <- routine(call)
+  }
   if (is.null(reply$failure)) reply$value else .raise(reply$failure, reply$detail, caught)
 }
 
@@ -35,6 +42,8 @@
     numerical = .stop("The computation failed: {detail}. Check `x` for extreme values, or try other settings."),
     memory = .stop("There is no memory for a result of {sized(detail)}. Ask for `output = \"lazy\"`, or for fewer
       `genes`."),
+    working = .stop("This would take {sized(detail[1L])} of working memory, but only {sized(detail[2L])} is available.
+      Free some memory, use fewer cells, genes or `threads`, or set another limit in `options(limpid.maxMemory)`."),
     scratch = .stop("The scratch file in {quoted(getOption('limpid.scratch', tempdir()))} failed: {detail}. It takes
       about 3 bytes for each non-zero. Make room, or name another folder in `options(limpid.scratch)`."),
     threads = .stop("The threads could not be started ({detail}). Lower `threads`."),

@@ -2,10 +2,12 @@
 
 use extendr_api::prelude::*;
 use limpid_core::Result;
+use limpid_core::abundance::memory::{densities_need, estimates_need, shared_variance_need};
 use limpid_core::abundance::{
     Cells, Design, Estimate, Mixtures, Neighborhoods, Queries, Reach, Subsample, estimate,
     group_log_ratios, log_densities, shared_variance,
 };
+use limpid_core::memory::Need;
 use limpid_core::neighbors::Search;
 use ndarray::{ArrayViewMut2, ShapeBuilder};
 
@@ -68,7 +70,8 @@ fn exact_cells(session: &Session) -> usize {
 #[extendr]
 fn native_shared_variance(call: Robj) -> List {
     reply(&call, |VarianceCall { points }, session| {
-        Ok(session.run(|progress| shared_variance(points.t(), progress))?.into())
+        let need = shared_variance_need(points.t().dim(), session.threads());
+        Ok(session.run(need, |progress| shared_variance(points.t(), progress))?.into())
     })
 }
 
@@ -85,9 +88,10 @@ fn native_sample_density(call: Robj) -> List {
             None => Queries::Points(required(call.coordinates, "coordinates")?.reversed_axes()),
         };
         let shape = (queries.count(), cells.n_samples());
+        let need = densities_need(cells, shape.0, exact_cells, session.threads());
         let mut result = Buffer::reals(shape.0 * shape.1)?;
         let densities = ArrayViewMut2::from_shape(shape.f(), result.as_reals()).expect("its size");
-        session.run(|progress| {
+        session.fill(need, shape.0 * shape.1, |progress| {
             let variances = call.variance.t();
             let mixtures = Mixtures::new(cells, &variances, call.dof, subsample)?;
             log_densities(&mixtures, queries, exact_cells, densities, progress)
@@ -107,8 +111,9 @@ fn mark_missing(value: &mut f64) {
 #[extendr]
 fn native_log_ratios(call: Robj) -> List {
     reply(&call, |RatiosCall { densities, shifts, numerator, reference }, session| {
-        let mut ratios =
-            session.run(|_| group_log_ratios(densities.t(), shifts, [&numerator, &reference]))?;
+        let mut ratios = session.run(Need::plain(16.0 * densities.ncols() as f64), |_| {
+            group_log_ratios(densities.t(), shifts, [&numerator, &reference])
+        })?;
         ratios.iter_mut().for_each(mark_missing);
         Ok(ratios.into())
     })
@@ -119,7 +124,8 @@ fn native_abundance_estimates(call: Robj) -> List {
     reply(&call, |EstimatesCall { cells, at, design, totals, k }, session| {
         let (cells, reach) = (cells.cells()?, k.map_or(Reach::Walk, Reach::Nearest));
         let search = Search::Auto { exact_cells: exact_cells(session) };
-        let (found, estimates) = session.run(|progress| {
+        let need = estimates_need(cells, at.len(), reach, search, session.threads());
+        let (found, estimates) = session.run(need, |progress| {
             let found = Neighborhoods::find(cells, &at, reach, search, progress.part(0.95))?;
             let estimates =
                 estimate(&found, totals, &Design::new(design.t())?, progress.part(0.05))?;

@@ -1,7 +1,8 @@
 //! Passes over the counts that belong to no one method.
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{Csc, Rewrite, Tally, gene_totals, rewrite, survey};
+use limpid_core::counts::{Csc, Rewrite, Tally, gene_totals, rewrite, survey, survey_need};
+use limpid_core::memory::Need;
 
 use crate::allocate::Buffer;
 use crate::failure::{Failure, Outcome};
@@ -46,7 +47,7 @@ fn tally(Tally { count, first }: Tally) -> List {
 #[extendr]
 fn native_survey(call: Robj) -> List {
     reply(&call, |SurveyCall { counts }, session| {
-        let (found, gene_totals) = session.run(|progress| {
+        let (found, gene_totals) = session.run(survey_need(&counts), |progress| {
             Ok((survey(&counts, progress.part(0.6))?, gene_totals(&counts, progress.part(0.4))?))
         })?;
         Ok(list!(
@@ -70,7 +71,9 @@ fn native_rewrite(call: Robj) -> List {
     reply(&call, |RewriteCall { counts, stored, cells_before, rule }, session| {
         let mut rewritten = Buffer::reals(stored)?;
         let values = rewritten.as_reals();
-        session.run(|progress| rewrite(&counts, cells_before, rule, values, progress))?;
+        session.fill(Need::default(), stored, |progress| {
+            rewrite(&counts, cells_before, rule, values, progress)
+        })?;
         Ok(rewritten.into_vector())
     })
 }

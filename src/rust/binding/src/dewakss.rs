@@ -2,8 +2,9 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
-use limpid_core::dewakss::{Options, Score, Setting, Start, fit};
+use limpid_core::dewakss::{Options, Score, Setting, Start, fit, fit_need};
 use limpid_core::graph::{GraphView, Kernel, Mode, Normalization, Smoother, from_affinities};
+use limpid_core::memory::Need;
 use limpid_core::neighbors::Metric;
 
 use crate::allocate::{columns_of, slots_of};
@@ -80,6 +81,10 @@ impl GridPoint {
 fn native_fit_dewakss(call: Robj) -> List {
     reply(&call, |call: FitCall, session| {
         let settings: Vec<Setting> = call.grid.iter().map(GridPoint::setting).collect();
+        // What the user brings is copied first.
+        let listed = call.neighbors.as_ref().map_or(0, |lists| lists.index.len());
+        let linked = call.affinities.map_or(0, GraphView::n_edges);
+        session.admit(Need::plain((8 * listed + 24 * linked) as f64), 0)?;
         let graph = call.affinities.map(from_affinities).transpose()?;
         let neighbors = call.neighbors.map(|lists| lists.neighbors()).transpose()?;
         let start = match (&graph, &neighbors, call.embedding) {
@@ -103,7 +108,9 @@ fn native_fit_dewakss(call: Robj) -> List {
             exact_cells: session.exact_cells(),
         };
         let counts = call.block.counts()?;
-        let fit = session.run(|progress| fit(&counts, &options, progress))?;
+        let fit = session.run(fit_need(&session.size(&counts)?, &options), |progress| {
+            fit(&counts, &options, progress)
+        })?;
 
         let whole = |get: fn(&Score) -> usize| {
             fit.scores.iter().map(|score| get(score) as i32).collect::<Vec<_>>()

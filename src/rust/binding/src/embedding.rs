@@ -2,8 +2,11 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::{Counts, Packed, genes_seen};
-use limpid_core::neighbors::{Metric, Neighbor, Neighbors, Search, find_neighbors};
-use limpid_core::pca::{cross_validation_losses, pca, standardized_gram, symmetric_eigenvalues};
+use limpid_core::neighbors::{Metric, Neighbor, Neighbors, Search, find_neighbors, neighbors_need};
+use limpid_core::pca::{
+    cross_validation_losses, cross_validation_need, pca, pca_need, spectrum_need,
+    standardized_gram, symmetric_eigenvalues,
+};
 use limpid_core::{Progress, Result};
 
 use crate::allocate::{Buffer, columns_of};
@@ -94,7 +97,7 @@ fn pack(values: &dyn Counts, genes: &[usize], progress: Progress<'_>) -> Result<
 #[extendr]
 fn native_pca(call: Robj) -> List {
     reply(&call, |PcaCall { values, pcs }, session| {
-        let found = session.run(|progress| {
+        let found = session.run(pca_need(&session.size(&values)?, pcs), |progress| {
             pca(
                 &pack(&values, &genes_seen(&values, progress.uncounted())?, progress)?,
                 pcs,
@@ -109,7 +112,9 @@ fn native_pca(call: Robj) -> List {
 #[extendr]
 fn native_cross_validate(call: Robj) -> List {
     reply(&call, |CrossValidateCall { train, test, genes, pcs }, session| {
-        let losses = session.run(|progress| {
+        let need =
+            cross_validation_need(&session.size(&train)?, &session.size(&test)?, &genes, pcs);
+        let losses = session.run(need, |progress| {
             let (train, test) = (pack(&train, &genes, progress)?, pack(&test, &genes, progress)?);
             cross_validation_losses(&train, &test, pcs, progress.part(0.9))
         })?;
@@ -121,8 +126,9 @@ fn native_cross_validate(call: Robj) -> List {
 fn native_neighbors(call: Robj) -> List {
     reply(&call, |NeighborsCall { embedding, others, metric, search }, session| {
         let (points, search) = (embedding.t(), search.search(session));
-        let found =
-            session.run(|progress| find_neighbors(points, others, metric, search, progress))?;
+        let need = neighbors_need(points.dim(), others, (metric, search), session.threads());
+        let found = session
+            .run(need, |progress| find_neighbors(points, others, metric, search, progress))?;
         let (mut index, mut distance) =
             (Buffer::integers(points.nrows() * others)?, Buffer::reals(points.nrows() * others)?);
         let slots = index.as_codes().iter_mut().zip(distance.as_reals());
@@ -142,8 +148,9 @@ fn native_standardized_gram(call: Robj) -> List {
         let mut gram =
             Buffer::reals(if of_cells { values.nrows() } else { values.ncols() }.pow(2))?;
         let slots = gram.as_reals();
-        let varying =
-            session.run(|progress| standardized_gram(values, of_cells, slots, progress))?;
+        let varying = session.fill(spectrum_need(values.len()), slots.len(), |progress| {
+            standardized_gram(values, of_cells, slots, progress)
+        })?;
         Ok(list!(gram = gram.into_vector(), varying = varying as f64).into())
     })
 }
@@ -151,7 +158,7 @@ fn native_standardized_gram(call: Robj) -> List {
 #[extendr]
 fn native_eigenvalues(call: Robj) -> List {
     reply(&call, |EigenvaluesCall { gram }, session| {
-        Ok(session.run(|_| symmetric_eigenvalues(gram))?.into())
+        Ok(session.run(spectrum_need(gram.len()), |_| symmetric_eigenvalues(gram))?.into())
     })
 }
 

@@ -11,6 +11,8 @@ pub enum Failure {
     },
     /// R could not allocate this many bytes.
     Memory(usize),
+    /// The bytes that the work would need, and those that it may have.
+    Working([f64; 2]),
     /// The system would not start the threads.
     Threads(String),
 }

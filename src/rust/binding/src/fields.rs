@@ -194,8 +194,13 @@ fn matched(code: u32) -> Option<Option<usize>> {
     if (code as i32).is_na() { Some(None) } else { position(code).map(Some) }
 }
 
-fn each<T>(value: Value<'_>, convert: impl Fn(u32) -> Option<T>) -> Option<Vec<T>> {
-    value.integers()?.iter().map(|&code| convert(code)).collect()
+/// This runs before any check of memory, and may be as long as the cells.
+fn each<T>(value: Value<'_>, convert: impl Fn(u32) -> Option<T>) -> Outcome<Vec<T>> {
+    let (codes, mut all) = (fit(value.integers())?, Vec::new());
+    all.try_reserve_exact(codes.len())
+        .map_err(|_| Failure::Memory(codes.len() * size_of::<T>()))?;
+    fit(codes.iter().try_for_each(|&code| convert(code).map(|one| all.push(one))))?;
+    Ok(all)
 }
 
 fn number(value: Value<'_>) -> Option<f64> {
@@ -240,10 +245,10 @@ readers! { value:
     &'a [u32] => value.integers(),
     Table<'a> => value.reals().and_then(|all| table(value, all)),
     Table<'a, u8> => value.bytes().and_then(|all| table(value, all)),
-    Vec<usize> => each(value, |size| usize::try_from(size as i32).ok()),
+    Vec<usize> => Some(each(value, |size| usize::try_from(size as i32).ok())?),
     // Marks: true where they are not zero.
     Vec<bool> => value.integers().or(value.logicals()).map(|all| all.iter().map(|&mark| mark != 0).collect()),
-    Positions => each(value, position).map(Positions),
-    Matches => each(value, matched).map(Matches),
-    Levels => each(value, |code| Some(matched(code)?.map_or(code, |level| level as u32))).map(Levels),
+    Positions => Some(Positions(each(value, position)?)),
+    Matches => Some(Matches(each(value, matched)?)),
+    Levels => Some(Levels(each(value, |code| Some(matched(code)?.map_or(code, |level| level as u32)))?)),
 }

@@ -2,6 +2,7 @@
 
 use extendr_api::prelude::*;
 use limpid_core::fingerprint::{Digest, agrees, column_keys, sign};
+use limpid_core::memory::Need;
 
 use crate::allocate::Buffer;
 use crate::borrow::Value;
@@ -67,7 +68,7 @@ fn native_sign(call: Robj) -> List {
         let (n_cells, width) = (values.nrows(), values.ncols().div_ceil(8));
         let mut bits = Buffer::bytes(n_cells * width)?;
         let bytes = bits.as_bytes();
-        let sums = session.run(|progress| sign(values, bytes, progress))?;
+        let sums = session.run(Need::default(), |progress| sign(values, bytes, progress))?;
         Ok(list!(sums = sums, bits = bits.into_matrix(width, n_cells, None)?).into())
     })
 }
@@ -75,7 +76,9 @@ fn native_sign(call: Robj) -> List {
 #[extendr]
 fn native_agrees(call: Robj) -> List {
     reply(&call, |AgreesCall { values, genes, cells, bits }, session| {
-        Ok(session.run(|progress| agrees(values, &genes.0, &cells.0, bits, progress))?.into())
+        Ok(session
+            .run(Need::default(), |progress| agrees(values, &genes.0, &cells.0, bits, progress))?
+            .into())
     })
 }
 

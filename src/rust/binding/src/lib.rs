@@ -11,6 +11,7 @@ mod failure;
 mod fields;
 mod fingerprint;
 mod local;
+mod memory;
 mod mock;
 mod network;
 mod posterior;

@@ -4,7 +4,7 @@ use extendr_api::prelude::*;
 use limpid_core::Result;
 use limpid_core::counts::{CellSubset, Counts};
 use limpid_core::graph::GraphView;
-use limpid_core::local::{Embedding, Fold, Local, Neighborhoods, Options, Prior, fit};
+use limpid_core::local::{Embedding, Fold, Local, Neighborhoods, Options, Prior, fit, fit_need};
 use limpid_core::output::{Denoiser, Quantity};
 
 use crate::allocate::{Buffer, columns_of, slots_of};
@@ -62,7 +62,9 @@ fn native_fit_local(call: Robj) -> List {
         let neighbors: [usize; 2] = required(others.try_into().ok(), "others")?;
         let options = Options { depth, embedding, neighbors, exact_cells: session.exact_cells() };
         let counts = block.counts()?;
-        let fit = session.run(|progress| fit(&counts, &options, progress))?;
+        let fit = session.run(fit_need(&session.size(&counts)?, &options), |progress| {
+            fit(&counts, &options, progress)
+        })?;
 
         let folds = fit.folds.into_iter().map(|fold| {
             let mut wide = Buffer::integers(fold.wide.len())?;

@@ -2,6 +2,7 @@
 
 use extendr_api::prelude::*;
 use limpid_core::Error;
+use limpid_core::memory::Need;
 use limpid_core::mock::{Expression, MockOptions, draw_population};
 
 use crate::allocate::{Buffer, columns_of};
@@ -47,7 +48,7 @@ fn native_mock_population(call: Robj) -> List {
     reply(&call, |call: PopulationCall, session| {
         let PopulationCall { n_genes, n_cells, n_samples, depth, n_disrupted, seed } = call;
         let options = MockOptions { n_genes, n_cells, n_samples, depth, n_disrupted, seed };
-        let population = session.run(|_| Ok(draw_population(&options)))?;
+        let population = session.run(options.need(), |_| Ok(draw_population(&options)))?;
         let codes = |codes: &[u32]| Robj::from(bytemuck::cast_slice::<u32, i32>(codes));
         Ok(list!(
             profiles = columns_of(&population.profiles)?,
@@ -67,7 +68,9 @@ fn native_mock_population(call: Robj) -> List {
 fn native_mock_counts(call: Robj) -> List {
     reply(&call, |CountsCall { population }, session| {
         let expression = population.expression();
-        let seen = session.run(|progress| expression.genes_seen(progress.part(0.45)))?;
+        let seen = session.run(Need::plain(16.0 * expression.depth.len() as f64), |progress| {
+            expression.genes_seen(progress.part(0.45))
+        })?;
         let mut offsets = vec![0i32];
         for &len in &seen {
             offsets.push(
@@ -79,7 +82,7 @@ fn native_mock_counts(call: Robj) -> List {
         let total = offsets[seen.len()] as usize;
         let (mut genes, mut values) = (Buffer::integers(total)?, Buffer::reals(total)?);
         let slots = (genes.as_codes(), values.as_reals());
-        session.run(|progress| {
+        session.fill(Need::plain(48.0 * seen.len() as f64), total + total / 2, |progress| {
             progress.advance(0.45)?;
             expression.write_counts(&seen, slots.0, slots.1, progress.part(0.55))
         })?;

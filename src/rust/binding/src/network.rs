@@ -3,9 +3,10 @@
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
 use limpid_core::decipher::{Decipher, DecipherShape};
+use limpid_core::memory::Need;
 use limpid_core::nn::{
-    self, Cells, DecoderShape, Imputer, Network, Split, Training, embed, log_moments, log_scales,
-    train,
+    self, Bulk, Cells, DecoderShape, Imputer, Network, Split, Training, embed, log_moments,
+    log_scales, train,
 };
 use limpid_core::vae::Vae;
 use limpid_core::{Error, Result};
@@ -15,6 +16,7 @@ use crate::borrow::Value;
 use crate::failure::Outcome;
 use crate::fields::{Levels, Named, Positions, Read, Table, fields, required, words};
 use crate::reply::reply;
+use crate::session::Session;
 use crate::source::Source;
 
 pub enum Method {
@@ -106,6 +108,10 @@ impl Architecture {
         DecoderShape { n_genes, dim_z, n_labels, hidden: self.layers_z.clone() }
     }
 
+    pub fn bulk(&self) -> Bulk {
+        Bulk::new(&self.decoder(), self.layers_v.as_deref())
+    }
+
     pub fn decipher(&self, source: &mut nn::Source<'_>) -> Result<Decipher> {
         let shape = DecipherShape {
             decoder: self.decoder(),
@@ -125,10 +131,18 @@ impl Architecture {
 }
 
 impl Trained<'_> {
-    pub fn load<T>(&self, build: fn(&Architecture, &mut nn::Source<'_>) -> Result<T>) -> Result<T> {
+    pub fn load<T>(
+        &self,
+        build: fn(&Architecture, &mut nn::Source<'_>) -> Result<T>,
+        session: &Session,
+    ) -> Outcome<T> {
+        // What is stored bounds this, even if the sizes are damaged.
+        let stored: usize =
+            self.weights.0.iter().filter_map(|(_, values)| values.reals()).map(<[f64]>::len).sum();
+        session.admit(Need::plain(5.0 * stored as f64), 0)?;
         let find =
             |name: &str| self.weights.0.iter().find(|(key, _)| *key == name.as_bytes())?.1.reals();
-        build(&self.architecture, &mut nn::Source::Stored(&find))
+        Ok(build(&self.architecture, &mut nn::Source::Stored(&find))?)
     }
 }
 
@@ -155,9 +169,12 @@ fn native_train_network(call: Robj) -> List {
             patience,
             seed,
         };
-        let mut network = call.network.build(&mut nn::Source::fresh(seed))?;
-        let history = session.run(|progress| {
-            train(network.as_mut(), &cells, &split, gene_totals, training, progress)
+        let (size, architecture) = (session.size(&call.input.counts)?, &call.network);
+        let need = architecture.bulk().training_need(&size, &call.input.rows, training.batch_cells);
+        let (mut network, history) = session.run(need, |progress| {
+            let mut network = architecture.build(&mut nn::Source::fresh(seed))?;
+            let history = train(network.as_mut(), &cells, &split, gene_totals, training, progress)?;
+            Ok((network, history))
         })?;
         let weights = network
             .parameters()
@@ -177,8 +194,10 @@ fn native_train_network(call: Robj) -> List {
 #[extendr]
 fn native_embed(call: Robj) -> List {
     reply(&call, |EmbedCall { network, input }, session| {
-        let (network, cells) = (network.load(Architecture::build)?, input.cells()?);
-        let parts = session.run(|progress| embed(network.as_ref(), &cells, progress))?;
+        let need =
+            network.architecture.bulk().pass_need(&session.size(&input.counts)?, &input.rows, true);
+        let (network, cells) = (network.load(Architecture::build, session)?, input.cells()?);
+        let parts = session.run(need, |progress| embed(network.as_ref(), &cells, progress))?;
         Ok(List::from_values(parts.iter().map(columns_of).collect::<Outcome<Vec<_>>>()?).into())
     })
 }
@@ -186,24 +205,36 @@ fn native_embed(call: Robj) -> List {
 #[extendr]
 fn native_log_scales(call: Robj) -> List {
     reply(&call, |LogScalesCall { network, input, z }, session| {
-        let (network, cells) = (network.load(Architecture::build)?, input.cells()?);
-        Ok(session.run(|progress| log_scales(network.decoder(), &cells, z, progress))?.into())
+        let need = network.architecture.bulk().pass_need(
+            &session.size(&input.counts)?,
+            &input.rows,
+            false,
+        );
+        let (network, cells) = (network.load(Architecture::build, session)?, input.cells()?);
+        Ok(session.run(need, |progress| log_scales(network.decoder(), &cells, z, progress))?.into())
     })
 }
 
 #[extendr]
 fn native_log_moments(call: Robj) -> List {
     reply(&call, |LogMomentsCall { counts, size_factors }, session| {
-        let moments = session.run(|progress| log_moments(&counts, size_factors, progress))?;
+        let moments = session.run(Need::plain(64.0 * counts.n_genes() as f64), |progress| {
+            log_moments(&counts, size_factors, progress)
+        })?;
         let (means, variances): (Vec<f64>, Vec<f64>) = moments.into_iter().unzip();
         Ok(list!(mean = means, variance = variances).into())
     })
 }
 
 impl Recipe<'_> {
-    pub fn denoiser<'a>(&'a self, counts: &'a dyn Counts) -> Result<Imputer<'a>> {
+    pub fn denoiser<'a>(
+        &'a self,
+        counts: &'a dyn Counts,
+        session: &Session,
+    ) -> Outcome<Imputer<'a>> {
         let cells = Cells::new(counts, &self.rows, self.batch)?;
-        Imputer::new(self.network.load(Architecture::build)?, cells, self.z.view(), self.log_scales)
+        let network = self.network.load(Architecture::build, session)?;
+        Ok(Imputer::new(network, cells, self.z.view(), self.log_scales)?)
     }
 }
 

@@ -6,6 +6,7 @@ mod parameters;
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
 use limpid_core::output::{Quantity, Summary};
+use limpid_core::posterior::memory::{fit_need, membership_need};
 use limpid_core::posterior::{
     Capture, FitOptions, GenePriors, Model, Posterior, Reading, Setting, Start, assign,
     estimate_capture, fit, fit_mixture,
@@ -102,7 +103,8 @@ fn native_fit_posterior(call: Robj) -> List {
             },
         };
         let (counts, components) = (call.block.counts()?, call.components);
-        let fit = session.run(|progress| match components {
+        let need = fit_need(&session.size(&counts)?, &options, components, start);
+        let fit = session.run(need, |progress| match components {
             1 => fit(&counts, &options, progress),
             _ => fit_mixture(&counts, &options, components, start, progress),
         })?;
@@ -126,7 +128,10 @@ fn native_estimate_capture(call: Robj) -> List {
     reply(&call, |CaptureCall { block, mixture, anchors }, session| {
         let (counts, components, prior) =
             (block.counts()?, mixture.components()?, capture_prior(anchors));
-        Ok(session.run(|progress| estimate_capture(&counts, &components, prior, progress))?.into())
+        let need = membership_need(&session.size(&counts)?, &components, Capture::Learned(prior));
+        Ok(session
+            .run(need, |progress| estimate_capture(&counts, &components, prior, progress))?
+            .into())
     })
 }
 
@@ -134,8 +139,9 @@ fn native_estimate_capture(call: Robj) -> List {
 fn native_assign(call: Robj) -> List {
     reply(&call, |AssignCall { block, mixture, capture }, session| {
         let (counts, components) = (block.counts()?, mixture.components()?);
+        let need = membership_need(&session.size(&counts)?, &components, Capture::Known(capture));
         let (responsibilities, log_likelihood) =
-            session.run(|progress| assign(&counts, &components, capture, progress))?;
+            session.run(need, |progress| assign(&counts, &components, capture, progress))?;
         Ok(list!(responsibilities = columns_of(&responsibilities)?, logLik = log_likelihood).into())
     })
 }

@@ -55,6 +55,7 @@ fn describe(failure: Failure, has_stored: bool) -> (&'static str, Robj) {
         }
         Failure::Field { path, fault } => unfit(&path, fault == Fault::Damaged),
         Failure::Memory(bytes) => ("memory", (bytes as f64).into()),
+        Failure::Working(bytes) => ("working", bytes.into()),
         Failure::Threads(reason) => ("threads", reason.into()),
     }
 }

@@ -1,14 +1,19 @@
 //! Runs core work on a pool of its own while R's thread stays responsive.
 
+use std::path::Path;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use extendr_api::prelude::*;
+use limpid_core::counts::Counts;
+use limpid_core::memory::{Need, Size};
 use limpid_core::{Error, Monitor, Progress};
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
+use crate::borrow::Value;
 use crate::failure::{Failure, Outcome};
-use crate::fields::fields;
+use crate::fields::{Named, fields};
+use crate::memory;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -17,6 +22,8 @@ fields! {
     pub struct Session {
         threads: Option<usize>,
         exact_cells: Option<usize>,
+        // Takes the place of the free memory.
+        max_memory: Option<f64>,
         // Takes the share that is done, shows progress, and returns `FALSE` to stop.
         poll: Option<Function>,
     }
@@ -32,11 +39,36 @@ impl Session {
         self.exact_cells.unwrap_or(usize::MAX)
     }
 
-    /// The pool ends with the call: a global one would hang in a forked child of R.
+    pub fn size(&self, counts: &dyn Counts) -> Outcome<Size> {
+        Ok(Size::of(counts, self.threads())?)
+    }
+
+    /// Refuses work that could end R for lack of memory. `filling` are the values of a result that is
+    /// allocated but yet to be written.
+    pub fn admit(&self, need: Need, filling: usize) -> Outcome<()> {
+        let shortfall = match self.max_memory {
+            Some(limit) => (need.bytes > limit).then_some([need.bytes, limit]),
+            None => memory::shortfall(need, self.threads(), 8.0 * filling as f64),
+        };
+        shortfall.map_or(Ok(()), |bytes| Err(Failure::Working(bytes)))
+    }
+
     pub fn run<T: Send>(
         &self,
+        need: Need,
         work: impl FnOnce(Progress<'_>) -> limpid_core::Result<T> + Send,
     ) -> Outcome<T> {
+        self.fill(need, 0, work)
+    }
+
+    /// The pool ends with the call: a global one would hang in a forked child of R.
+    pub fn fill<T: Send>(
+        &self,
+        need: Need,
+        filling: usize,
+        work: impl FnOnce(Progress<'_>) -> limpid_core::Result<T> + Send,
+    ) -> Outcome<T> {
+        self.admit(need, filling)?;
         let monitor = &Monitor::default();
         let (sender, receiver) = channel();
         let wait = move || loop {
@@ -78,31 +110,11 @@ fn native_cores(call: Robj) -> i32 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as i32)
 }
 
-// The bytes that this process could hold at most: the machine's, or a lower cap on the process.
+// The bytes that are free for this process. Tests pass a `root` that stands in for Linux's files.
 #[extendr]
 fn native_memory(call: Robj) -> f64 {
-    drop(call);
-    memory_limit()
-}
-
-#[cfg(unix)]
-fn memory_limit() -> f64 {
-    let cap = |resource| {
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: this only writes to `limit`, and leaves it as it is on failure.
-        unsafe { libc::getrlimit(resource, &raw mut limit) };
-        limit.rlim_cur as f64
-    };
-    // SAFETY: these only read. Each gives -1 if it does not know.
-    let (pages, size) =
-        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
-    let machine = if pages.min(size) > 0 { pages as f64 * size as f64 } else { f64::INFINITY };
-    machine.min(cap(libc::RLIMIT_AS)).min(cap(libc::RLIMIT_DATA))
-}
-
-#[cfg(not(unix))]
-fn memory_limit() -> f64 {
-    f64::INFINITY
+    let root = Named::new(Value::new(&call)).and_then(|mut list| list.field("root"));
+    memory::free(Path::new(root.unwrap_or("/")))
 }
 
 extendr_module! {

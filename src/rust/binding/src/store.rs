@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{Csc, Store, gather};
+use limpid_core::counts::{CellSubset, Csc, Store, gather, gather_need};
+use limpid_core::memory::Need;
 
 use crate::allocate::Buffer;
 use crate::fields::{Positions, fields, required};
@@ -40,14 +41,15 @@ fn native_new_store(call: Robj) -> List {
 fn native_append(call: Robj) -> List {
     reply(&call, |AppendCall { mut handle, counts }, session| {
         let store = required(Arc::get_mut(&mut handle), "handle")?;
-        session.run(|progress| store.append(&counts, progress)).map(Robj::from)
+        session.run(Need::default(), |progress| store.append(&counts, progress)).map(Robj::from)
     })
 }
 
 #[extendr]
 fn native_gather(call: Robj) -> List {
     reply(&call, |GatherCall { counts, genes, cells }, session| {
-        let pieces = session.run(|progress| gather(&counts, &genes, &cells, progress))?;
+        let need = gather_need(&session.size(&CellSubset::new(&counts, &cells)?)?, &genes);
+        let pieces = session.run(need, |progress| gather(&counts, &genes, &cells, progress))?;
         let len = pieces.iter().map(|piece| piece.rows.len()).sum();
         let (mut rows, mut values, mut lengths) =
             (Buffer::integers(len)?, Buffer::reals(len)?, Vec::new());

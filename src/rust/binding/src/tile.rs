@@ -3,14 +3,16 @@
 use extendr_api::prelude::*;
 use limpid_core::Error;
 use limpid_core::counts::Counts;
-use limpid_core::heldout::{Prediction, Score, score};
-use limpid_core::output::{Denoiser, Scale, write_tile};
+use limpid_core::heldout::{Prediction, Score, score, score_need};
+use limpid_core::memory::Need;
+use limpid_core::output::{Denoiser, Scale, tile_need, write_tile};
 
 use crate::allocate::Buffer;
 use crate::borrow::Value;
 use crate::failure::{Failure, Outcome};
 use crate::fields::{Fields, Named, Positions, Table, fields, required};
 use crate::reply::reply;
+use crate::session::Session;
 use crate::source::Source;
 use crate::{dewakss, local, mock, network, posterior};
 
@@ -67,13 +69,16 @@ impl Method<'_> {
     fn with_denoiser(
         &self,
         counts: &dyn Counts,
+        session: &Session,
         work: impl FnOnce(&dyn Denoiser) -> Outcome<Robj>,
     ) -> Outcome<Robj> {
+        // Denoisers index their cells and genes as they are made.
+        session.admit(Need::plain((48 * counts.n_cells() + 8 * counts.n_genes()) as f64), 0)?;
         match self {
             Self::Local(recipe) => recipe.with_denoiser(counts, work),
             Self::Posterior(recipe) => work(&recipe.denoiser(counts)),
             Self::Dewakss(recipe) => work(&recipe.denoiser(counts)),
-            Self::Network(recipe) => work(&recipe.denoiser(counts)?),
+            Self::Network(recipe) => work(&recipe.denoiser(counts, session)?),
             Self::Truth(recipe) => work(&recipe.expression()),
         }
     }
@@ -89,11 +94,13 @@ fn native_tile(call: Robj) -> List {
             (None, None) => Scale::Linear,
             _ => return Err(Error::Invalid("sizeFactors").into()),
         };
-        recipe.method.with_denoiser(&counts, |denoiser| {
+        recipe.method.with_denoiser(&counts, session, |denoiser| {
+            let need = tile_need(denoiser, &genes, cells.len(), session.threads())?;
             let mut tile = Buffer::reals(genes.len() * cells.len())?;
             let values = tile.as_reals();
-            session
-                .run(|progress| write_tile(denoiser, scale, &genes, &cells, values, progress))?;
+            session.fill(need, values.len(), |progress| {
+                write_tile(denoiser, scale, &genes, &cells, values, progress)
+            })?;
             tile.into_matrix(genes.len(), cells.len(), dimnames)
         })
     })
@@ -103,8 +110,10 @@ fn native_tile(call: Robj) -> List {
 fn native_score(call: Robj) -> List {
     reply(&call, |call: ScoreCall, session| {
         let judge = |prediction: Prediction<'_>| {
-            let scores = session
-                .run(|progress| score(&prediction, &call.held_out, call.expected, progress))?;
+            let need = score_need(&prediction, &session.size(&call.held_out)?)?;
+            let scores = session.run(need, |progress| {
+                score(&prediction, &call.held_out, call.expected, progress)
+            })?;
             let each = |get: fn(&Score) -> f64| scores.iter().map(get).collect::<Vec<_>>();
             let (loss, squares) = (each(|cell| cell.loss), each(|cell| cell.squared_log_error));
             Ok(list!(loss = loss, squaredLogError = squares).into())
@@ -115,9 +124,9 @@ fn native_score(call: Robj) -> List {
             (None, None, Some(values), None) => judge(Prediction::Sparse(values)),
             (None, None, None, Some(recipe)) => {
                 let counts = required(call.counts.as_ref(), "counts")?;
-                recipe
-                    .method
-                    .with_denoiser(counts, |denoiser| judge(Prediction::Denoiser(denoiser)))
+                recipe.method.with_denoiser(counts, session, |denoiser| {
+                    judge(Prediction::Denoiser(denoiser))
+                })
             }
             _ => Err(Failure::unfit("recipe")),
         }

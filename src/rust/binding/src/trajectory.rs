@@ -3,8 +3,10 @@
 use extendr_api::prelude::*;
 use limpid_core::Error;
 use limpid_core::decipher::{
-    Disruption, Path, decipher_time, decompose, means_of_z, pattern_bands, pattern_means,
+    Disruption, Path, decipher_time, decompose, decompose_need, means_of_z, pattern_bands,
+    pattern_means,
 };
+use limpid_core::memory::Need;
 use ndarray::{Array2, ArrayView3};
 
 use crate::allocate::columns_of;
@@ -12,6 +14,7 @@ use crate::failure::Outcome;
 use crate::fields::{Positions, Table, fields, required};
 use crate::network::{Architecture, Trained};
 use crate::reply::reply;
+use crate::session::Session;
 
 fields! {
     struct TimeCall<'a> {
@@ -46,6 +49,15 @@ fields! {
 }
 
 impl PathCall<'_> {
+    fn need(&self, genes: usize, draws: usize, session: &Session) -> Need {
+        self.network.architecture.bulk().patterns_need(
+            genes,
+            self.points.ncols(),
+            draws,
+            session.threads(),
+        )
+    }
+
     fn path(&self) -> Path<'_> {
         Path { v: self.points.view(), shifts: self.shifts.map(Table::reborrow) }
     }
@@ -54,25 +66,33 @@ impl PathCall<'_> {
 #[extendr]
 fn native_decipher_time(call: Robj) -> List {
     reply(&call, |TimeCall { v, points, times }, session| {
-        Ok(session.run(|progress| decipher_time(v, points, times, progress))?.into())
+        Ok(session
+            .run(Need::plain(16.0 * v.ncols() as f64), |progress| {
+                decipher_time(v, points, times, progress)
+            })?
+            .into())
     })
 }
 
 #[extendr]
 fn native_means_of_z(call: Robj) -> List {
     reply(&call, |along: PathCall, session| {
-        let (network, path) = (along.network.load(Architecture::decipher)?, along.path());
-        columns_of(&session.run(|progress| means_of_z(&network, path, progress))?)
+        let (network, path) = (along.network.load(Architecture::decipher, session)?, along.path());
+        columns_of(
+            &session
+                .run(along.need(0, 0, session), |progress| means_of_z(&network, path, progress))?,
+        )
     })
 }
 
 #[extendr]
 fn native_gene_patterns(call: Robj) -> List {
     reply(&call, |PatternsCall { along, genes, draws, seed }, session| {
-        let (network, path) = (along.network.load(Architecture::decipher)?, along.path());
+        let (network, path) = (along.network.load(Architecture::decipher, session)?, along.path());
+        let need = along.need(genes.len(), draws.unwrap_or(0), session);
         let draws =
             draws.map(|draws| required(seed, "seed").map(|seed| (draws, seed))).transpose()?;
-        let tables = session.run(|progress| {
+        let tables = session.run(need, |progress| {
             let mut tables = vec![pattern_means(&network, path, &genes, progress.part(0.02))?];
             if let Some(draws) = draws {
                 let bands = pattern_bands(&network, path, &genes, draws, progress.part(0.98))?;
@@ -91,7 +111,9 @@ fn native_decompose(call: Robj) -> List {
         let shape = (n_trajectories, n_genes, times.len());
         let patterns = required(ArrayView3::from_shape(shape, patterns).ok(), "patterns")?;
         Error::unless(pairs.iter().all(|&trajectory| trajectory < shape.0), "pairs")?;
-        let found = session.run(|progress| decompose(patterns, times, seed, progress))?;
+        let found = session.run(decompose_need(shape, pairs.len() / 2), |progress| {
+            decompose(patterns, times, seed, progress)
+        })?;
         let pairs = pairs.as_chunks().0;
         let scores = Array2::from_shape_fn((pairs.len(), shape.1), |(pair, gene)| {
             found.disruption(pairs[pair], gene)

@@ -4,7 +4,8 @@ use ndarray::ArrayView2;
 use rayon::prelude::*;
 
 use crate::counts::{Counts, Entries, scan};
-use crate::output::{Denoiser, Scale, write_tile};
+use crate::memory::{Need, Size};
+use crate::output::{Denoiser, Scale, tile_need, write_tile};
 use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Error, Progress, Result};
 
@@ -35,6 +36,19 @@ pub enum Prediction<'a> {
     Dense(ArrayView2<'a, f64>),
     /// The same for every cell.
     Profile(&'a [f64]),
+}
+
+fn tile_cells(n_genes: usize, n_cells: usize) -> usize {
+    (n_genes * n_cells / TILES).clamp(TILE_VALUES.0, TILE_VALUES.1).div_ceil(n_genes.max(1))
+}
+
+pub fn score_need(prediction: &Prediction<'_>, held_out: &Size) -> Result<Need> {
+    let scores = Need::plain(64.0 * held_out.cells + 2.0 * held_out.reading(BLOCK_CELLS as f64));
+    let Prediction::Denoiser(denoiser) = *prediction else { return Ok(scores) };
+    let genes: Vec<usize> = (0..held_out.genes as usize).collect();
+    let width = tile_cells(genes.len(), held_out.cells as usize).min(held_out.cells as usize);
+    let tile = (8 * genes.len() * width) as f64 + held_out.reading(width as f64) / held_out.threads;
+    Ok(scores + Need::plain(tile) + tile_need(denoiser, &genes, width, held_out.threads as usize)?)
 }
 
 /// `expected` is each cell's expected number of held-out molecules.
@@ -89,8 +103,7 @@ pub fn score(
         }
         Prediction::Denoiser(denoiser) => {
             let (genes, cells) = (Vec::from_iter(0..n_genes), denoiser.order()?.unwrap_or(cells));
-            let width =
-                (n_genes * n_cells / TILES).clamp(TILE_VALUES.0, TILE_VALUES.1).div_ceil(n_genes);
+            let width = tile_cells(n_genes, n_cells);
             let mut buffer = vec![0.0; n_genes * width.min(n_cells)];
             for cells in cells.chunks(width) {
                 let tile = &mut buffer[..n_genes * cells.len()];

@@ -25,6 +25,7 @@ pub mod graph;
 pub mod heldout;
 pub mod local;
 mod logistic;
+pub mod memory;
 pub mod mock;
 pub mod neighbors;
 mod newton;

@@ -1,6 +1,8 @@
 //! The uncertainty of a posterior fit's parameters, and draws from it.
 
 use extendr_api::prelude::*;
+use limpid_core::memory::Need;
+use limpid_core::posterior::memory::{draws_need, laplace_need, nuts_need, svi_need};
 use limpid_core::posterior::{
     Chains, GenePriors, Guide, Layout, Normal, Parameters, Problem, Triangles, laplace, nuts, svi,
 };
@@ -151,17 +153,21 @@ fn native_infer(call: Robj) -> List {
             responsibilities: call.responsibilities.view(),
             capture_prior: capture_prior(call.anchors),
         };
+        let size = session.size(&counts)?;
         let centre = |mean: &[f64]| layout.parameters(mean).map(write_parameters);
         let found = match call.inference {
             Inference::Laplace => {
                 list!(
                     guide =
-                        write_guide(session.run(|progress| laplace(&counts, problem, progress))?)?
+                        write_guide(session.run(laplace_need(&size, &layout), |progress| {
+                            laplace(&counts, problem, progress)
+                        })?)?
                 )
             }
             Inference::Svi { rank, steps } => {
-                let found = session
-                    .run(|progress| svi(&counts, problem, rank, steps, key.at(0), progress))?;
+                let found = session.run(svi_need(&size, &layout, rank), |progress| {
+                    svi(&counts, problem, rank, steps, key.at(0), progress)
+                })?;
                 list!(
                     centre = centre(&found.guide.mean)?,
                     guide = write_guide(found.guide)?,
@@ -174,8 +180,10 @@ fn native_infer(call: Robj) -> List {
                 let kept = chains.count * chains.samples;
                 let mut buffer = Buffer::reals(layout.size() * kept)?;
                 let samples = buffer.as_reals();
-                let found = session
-                    .run(|progress| nuts(&counts, problem, chains, key.at(1), samples, progress))?;
+                let found =
+                    session.fill(nuts_need(&size, &layout, chains), samples.len(), |progress| {
+                        nuts(&counts, problem, chains, key.at(1), samples, progress)
+                    })?;
                 list!(
                     centre = centre(&found.mean)?,
                     samples = buffer.into_matrix(layout.size(), kept, None)?,
@@ -195,6 +203,11 @@ fn native_infer(call: Robj) -> List {
 fn native_draw_parameters(call: Robj) -> List {
     reply(&call, |DrawCall { mode, guide, samples, draws }, session| {
         let (layout, key) = (mode.layout()?, mode.key().at(2));
+        let need = draws_need(&layout, draws.len(), session.threads());
+        // The guide is copied first.
+        let copied =
+            guide.as_ref().map_or(0, |guide| guide.directions.len() + 4 * guide.frame.len());
+        session.admit(Need::plain(8.0 * copied as f64), 0)?;
         let guide = guide.map(read_guide).transpose()?;
         let order = key.permutation(samples.map_or(0, |samples| samples.nrows()));
         let position = |draw: usize| match (&guide, samples) {
@@ -204,7 +217,7 @@ fn native_draw_parameters(call: Robj) -> List {
             }
             _ => Err(Error::Invalid("samples")),
         };
-        let found: Vec<Parameters> = session.run(|progress| {
+        let found: Vec<Parameters> = session.run(need, |progress| {
             let one = |&draw: &usize| {
                 progress.advance(1.0 / draws.len() as f64)?;
                 layout.parameters(&position(draw)?)

@@ -4,6 +4,7 @@
 
 mod density;
 mod kernel;
+pub mod memory;
 mod mixture;
 mod neighborhoods;
 mod regression;

@@ -10,7 +10,7 @@ use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// Neighbours of each cell in the graph. The distance to the last of them sets the bandwidth.
-const LINKS: usize = 15;
+pub const LINKS: usize = 15;
 /// Cells behind the bandwidth: a median of this many is known to a fraction of a percent.
 const BANDWIDTH_CELLS: usize = 20_000;
 /// A neighbourhood stands for this many cells of each sample, in the count that damps its logs.

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::Counts;
+use crate::memory::{Need, Size};
 use crate::{Error, Progress, Result};
 
 const BLOCK_CELLS: usize = 128;
@@ -41,4 +42,13 @@ pub fn gather(
         progress.advance(block.len() as f64 / cells.len() as f64).map(|()| piece)
     };
     cells.par_chunks(BLOCK_CELLS).map(piece).collect()
+}
+
+/// `size` is that of the cells that are wanted.
+pub fn gather_need(size: &Size, genes: &[usize]) -> Need {
+    // An entry takes 12 bytes, in pieces that are two thirds full and again in the result.
+    let entries = size.of_genes(genes.iter().copied()).entries();
+    Need::plain(
+        30.0 * entries + 32.0 * size.cells + 4.0 * size.genes + size.reading(BLOCK_CELLS as f64),
+    )
 }

@@ -13,12 +13,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use csc::Csc;
-pub use gather::gather;
+pub use gather::{gather, gather_need};
 pub use packed::Packed;
 pub(crate) use packed::{TILE_GENES, add_cell};
 pub use rewrite::{Rewrite, freeman_tukey, rewrite};
 pub use store::Store;
-pub use survey::{Survey, Tally, gene_totals, genes_seen, survey};
+pub use survey::{Survey, Tally, gene_totals, genes_seen, survey, survey_need};
 
 use crate::{Error, Result};
 
@@ -41,6 +41,10 @@ pub struct Block<'a> {
 }
 
 impl Block<'_> {
+    pub(crate) fn is_copy(&self) -> bool {
+        matches!(self.genes, Cow::Owned(_))
+    }
+
     /// The cells, in the order that they were asked for.
     pub fn cells(&self) -> impl Iterator<Item = Entries<'_>> {
         self.spans.iter().map(|span| Entries {

@@ -8,6 +8,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::Counts;
+use crate::memory::Size;
 use crate::simd::{Row, Simd, arch};
 use crate::{Progress, Result};
 
@@ -108,6 +109,18 @@ impl Packed {
             packed.sum_of_squares += squares;
         }
         Ok(packed)
+    }
+
+    /// What is kept, and what is needed beside it: first room to grow, and later partial sums.
+    pub(crate) fn bytes(size: &Size) -> (f64, f64) {
+        let tiles = (size.genes as usize).div_ceil(TILE_GENES).next_multiple_of(2).max(2);
+        let kept = 6.0 * size.entries() + 16.0 * size.cells * tiles as f64 + 8.0 * size.genes;
+        let growing = 0.7 * kept * (size.threads / tiles as f64).min(1.0);
+        let groups = (size.entries() / (64.0 * size.genes)).clamp(1.0, 32.0);
+        let sums = groups
+            * (size.at_once(tiles) + tiles / 8) as f64
+            * size_of::<[Row; TILE_GENES]>() as f64;
+        (kept, sums.max(growing + size.reading(BLOCK_CELLS as f64)))
     }
 
     pub fn n_cells(&self) -> usize {

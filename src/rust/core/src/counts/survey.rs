@@ -2,6 +2,7 @@
 
 use super::{Counts, Entries, scan};
 use crate::fingerprint::{canonical, key};
+use crate::memory::Need;
 use crate::random::mix;
 use crate::{Error, Progress, Result};
 
@@ -50,6 +51,11 @@ struct CellSurvey {
     largest: f64,
     /// Not finite, negative, fractional, nearly whole.
     oddities: [Tally; 4],
+}
+
+/// From the dimensions alone, since nothing may be read yet.
+pub fn survey_need(counts: &dyn Counts) -> Need {
+    Need::plain(((size_of::<CellSurvey>() + 48) * counts.n_cells() + 16 * counts.n_genes()) as f64)
 }
 
 /// Checks the structure that every other reader of `counts` relies on, and describes the values.

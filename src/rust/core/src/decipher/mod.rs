@@ -7,7 +7,7 @@ mod patterns;
 mod tests;
 mod time;
 
-pub use basis::{Decomposition, Disruption, decompose};
+pub use basis::{Decomposition, Disruption, decompose, decompose_need};
 pub use network::{Decipher, DecipherShape};
 pub use patterns::{Bands, Path, means_of_z, pattern_bands, pattern_means};
 pub use time::decipher_time;

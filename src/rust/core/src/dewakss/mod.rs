@@ -4,6 +4,7 @@
 //! smallest can be chosen without any truth.
 
 mod candidates;
+mod memory;
 mod race;
 mod score;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod tests;
 use ndarray::{Array2, ArrayView2};
 
 use candidates::{Candidates, Source};
+pub use memory::fit_need;
 use race::{FIRST_SAMPLE, Race};
 use score::Scorer;
 
@@ -87,7 +89,18 @@ const MANY_NEIGHBORS: usize = 5_000_000;
 const LAST_SAMPLE: usize = 8192;
 
 pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -> Result<Fit> {
-    fit_holding(counts, options, counts.n_cells() * most_others(options) > MANY_NEIGHBORS, progress)
+    fit_holding(counts, options, holds_one_search(options, counts.n_cells()), progress)
+}
+
+fn holds_one_search(options: &Options<'_>, n_cells: usize) -> bool {
+    n_cells * most_others(options) > MANY_NEIGHBORS
+}
+
+/// Whether the race ends on a sample, and so needs no copy of the counts.
+fn is_sampled(options: &Options<'_>, n_cells: usize) -> bool {
+    n_cells > options.exact_cells
+        && !options.exhaustive
+        && options.steps.is_none_or(|steps| steps == [1])
 }
 
 fn most_others(options: &Options<'_>) -> usize {
@@ -121,7 +134,7 @@ fn fit_holding(
     let transform = |_, cell, value| normalization.apply(cell, value);
     let pcs = settings.iter().map(|setting| setting.pcs).max().unwrap_or(0);
     let is_large = n_cells > exact_cells;
-    let is_sampled = is_large && !exhaustive && steps.is_none_or(|steps| steps == [1]);
+    let is_sampled = is_sampled(options, n_cells);
 
     // The copy behind a PCA of some genes or cells is gone again before the whole one is made.
     let mut components = None;

@@ -34,13 +34,16 @@ pub enum Scorer<'a> {
 impl<'a> Scorer<'a> {
     /// Takes the cheaper route for work that would add up about `rows_to_add` cells.
     pub fn new(matrix: &'a Packed, rows_to_add: f64, progress: Progress<'_>) -> Result<Self> {
-        let n_cells = matrix.n_cells();
-        let rows_for_gram = (n_cells as f64).powi(2) / (2 * Row::LEN) as f64;
-        if n_cells <= MAX_GRAM_CELLS && rows_for_gram < rows_to_add {
+        if Self::prefers_gram(matrix.n_cells(), rows_to_add) {
             Self::gram(matrix, progress)
         } else {
             Ok(Self::Direct(matrix))
         }
+    }
+
+    pub fn prefers_gram(n_cells: usize, rows_to_add: f64) -> bool {
+        let rows_for_gram = (n_cells as f64).powi(2) / (2 * Row::LEN) as f64;
+        n_cells <= MAX_GRAM_CELLS && rows_for_gram < rows_to_add
     }
 
     pub fn gram(matrix: &Packed, progress: Progress<'_>) -> Result<Self> {

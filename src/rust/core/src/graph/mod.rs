@@ -1,6 +1,7 @@
 //! The one graph builder, and what is done with its graphs: walks, and smoothing.
 
 mod edges;
+pub(crate) mod memory;
 mod smooth;
 mod sources;
 #[cfg(test)]
@@ -52,6 +53,8 @@ fn from_rows(rows: impl Iterator<Item = Result<Vec<(u32, f64)>>>) -> Result<Grap
         entries.extend(row?);
         starts.push(u32::try_from(entries.0.len()).map_err(|_| Error::Invalid("k"))?);
     }
+    entries.0.shrink_to_fit();
+    entries.1.shrink_to_fit();
     let n_cells = starts.len() - 1;
     Ok(Graph::new((n_cells, n_cells), starts, entries.0, entries.1))
 }

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::{GraphView, Neighborhood, Sources, mark_neighbors, tour};
 use crate::counts::{Counts, freeman_tukey};
+use crate::memory::Size;
 use crate::output::{Denoiser, Filler, GeneSelection};
 use crate::simd::{Simd, arch};
 use crate::{Error, Progress, Result};
@@ -174,6 +175,19 @@ impl Denoiser for Smoother<'_> {
     fn order(&self) -> Result<Option<Vec<usize>>> {
         Error::unless(self.graph.n_cells() == self.counts.n_cells(), "graph")?;
         tour(self.graph).map(Some)
+    }
+
+    fn bytes(&self, genes: &[usize], cells: usize) -> Result<f64> {
+        let n_cells = self.counts.n_cells() as f64;
+        if self.powers.is_some() {
+            return Ok(n_cells * (24 * DENSE_SLAB.min(genes.len()) + 80) as f64);
+        }
+        let (size, degree) = (Size::of(self.counts, 1)?, self.graph.n_edges() as f64 / n_cells);
+        let reached = size.with_cells(n_cells.min(cells as f64 * (1.0 + degree)));
+        let entries =
+            genes.chunks(SPARSE_SLAB).map(|slab| reached.of_genes(slab.iter().copied()).entries());
+        // An entry takes 10 bytes, in pieces that are two thirds full and again when they are joined.
+        Ok(25.0 * entries.fold(0.0, f64::max) + 64.0 * n_cells)
     }
 
     fn prepare<'s>(

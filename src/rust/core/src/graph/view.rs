@@ -30,6 +30,10 @@ impl<'a> GraphView<'a> {
         if n_rows == graph.n_cells() { Ok(graph) } else { Err(DAMAGED) }
     }
 
+    pub fn n_edges(self) -> usize {
+        self.neighbors.len()
+    }
+
     pub fn n_cells(self) -> usize {
         self.starts.len() - 1
     }

@@ -3,12 +3,15 @@
 use rayon::prelude::*;
 
 use super::Neighborhoods;
-use super::estimates::{SLAB_GENES, Slab};
+use super::estimates::{Panel, SLAB_GENES, Slab};
+use super::memory::slab_bytes;
 use super::shape::{fit_shapes, likelihoods};
 use super::weights::{Evidence, PerEstimate, fit_weights};
 use crate::graph::tour;
+use crate::memory::Size;
 use crate::output::GeneSelection;
 use crate::random::{Key, Purpose};
+use crate::simd::Row;
 use crate::{Progress, Result};
 
 const BINS: usize = 10;
@@ -61,6 +64,19 @@ pub fn group_bins(ranked: &[usize], totals: &[f64], n_cells: usize) -> Vec<Group
 }
 
 impl Group {
+    /// At the peak of [`Group::fit`].
+    pub fn bytes(&self, size: &Size, folds: usize) -> f64 {
+        let size = size.of_genes(self.genes.iter().copied());
+        let (making, kept) =
+            slab_bytes(size.by_gene.iter().copied(), size.cells, size.cells, folds);
+        let share = (MOST_ENTRIES / self.entries).min(1.0);
+        // Each gene's panels double as they grow, and a few blocks of cells wait to join them.
+        let evidence = share * size.entries() * 1.5 * (size_of::<Panel>() / Row::LEN) as f64;
+        let waiting =
+            (share * size.cells).min(2048.0) * (32.0 * size.entries_per_cell() + 0.4 * size.genes);
+        making.max(kept + evidence + waiting) + 32.0 * size.cells
+    }
+
     /// The coefficients and the shape of each gene.
     pub fn fit(
         &self,

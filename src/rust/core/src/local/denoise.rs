@@ -3,6 +3,7 @@
 use ndarray::ArrayView2;
 
 use super::estimates::{SLAB_GENES, Slab};
+use super::memory::slab_bytes;
 use super::update::{Law, Parameters, chance, update};
 use super::{ESTIMATES, Neighborhoods};
 use crate::counts::Counts;
@@ -237,6 +238,28 @@ impl Denoiser for Local<'_> {
             order.extend(positions.into_iter().map(|position| prior.cells[position]));
         }
         Ok(Some(order))
+    }
+
+    fn bytes(&self, genes: &[usize], cells: usize) -> Result<f64> {
+        let of_block = |prior: &Prior<'_>, slab: &[usize]| {
+            let (around, n_cells) = (&prior.neighborhoods, prior.cells.len() as f64);
+            let listed: usize = around.folds.iter().map(|fold| fold.wide.len()).sum();
+            let reached = n_cells.min(cells as f64 * (1.0 + listed as f64 / n_cells));
+            let means = slab.iter().map(|&gene| (around.slopes[[gene, 0]] / n_cells) as f32);
+            // No law of counts has fewer zeros than Poisson's.
+            let genes = means.map(|mean| (mean, -(-mean).exp_m1()));
+            let (making, kept) = slab_bytes(genes, n_cells, reached, around.folds.len());
+            (making - kept, kept + (slab.len() * (4 * around.slopes.ncols() + 64)) as f64)
+        };
+        // Blocks are prepared in turn, and all are kept.
+        let of_slab = |slab| {
+            let blocks = self.blocks.iter().map(|prior| of_block(prior, slab));
+            let (beside, kept) =
+                blocks.fold((0.0, 0.0), |sum, one| (one.0.max(sum.0), sum.1 + one.1));
+            beside + kept
+        };
+        Ok(genes.chunks(SLAB_GENES).map(of_slab).fold(0.0, f64::max)
+            + 32.0 * self.homes.len() as f64)
     }
 
     fn prepare<'s>(

@@ -52,8 +52,9 @@ pub fn graphs(
     let mode = Mode::Distances { global: false };
     let kernel = Kernel { others: near, mode, decay: 1.0, symmetrize: true };
     let lists = (0..neighbors.n_cells()).flat_map(|cell| neighbors.of(cell));
-    let lists = lists.map(|neighbor| neighbor.cell).collect();
-    Ok((Weights::new(&edges, kernel, progress)?.graph(&edges, progress)?, lists))
+    let mut cells = Vec::with_capacity(neighbors.n_cells() * wide);
+    cells.extend(lists.map(|neighbor| neighbor.cell));
+    Ok((Weights::new(&edges, kernel, progress)?.graph(&edges, progress)?, cells))
 }
 
 /// See [`super::Fold::basis`]. A component that the earlier ones explain is left at zero.

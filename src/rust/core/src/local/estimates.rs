@@ -14,7 +14,7 @@ use crate::{Error, Progress, Result};
 /// The most genes of a slab. A fold's sums then stay in the first-level cache.
 pub const SLAB_GENES: usize = POOL_GENES - STRIP;
 /// Above this mean count a gene is quicker to pool as a dense column.
-const STRONG_MEAN: f64 = 0.03;
+pub const STRONG_MEAN: f64 = 0.03;
 /// A regression never predicts less than this share of the gene's mean.
 const LEAST_SHARE: f32 = 0.05;
 /// A cell that has a component to itself cannot be left out of it.

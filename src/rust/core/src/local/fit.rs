@@ -9,7 +9,7 @@ use crate::counts::{Counts, gene_totals, scan};
 use crate::graph::{Graph, GraphView};
 use crate::{Error, Progress, Result};
 
-const FEW_MOLECULES: f64 = 5e7;
+pub(super) const FEW_MOLECULES: f64 = 5e7;
 
 pub enum Embedding<'a> {
     /// This many PCs for each fold, of the marked genes or of all.

@@ -10,6 +10,7 @@ mod denoise;
 mod embed;
 mod estimates;
 mod fit;
+mod memory;
 mod pool;
 mod shape;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use ndarray::ArrayView2;
 
 pub use denoise::{Local, Prior};
 pub use fit::{Embedding, Fit, FittedFold, Options, fit};
+pub use memory::fit_need;
 
 use crate::counts::Counts;
 use crate::graph::GraphView;

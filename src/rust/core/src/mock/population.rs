@@ -4,6 +4,7 @@ use ndarray::{Array2, Axis};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use crate::memory::Need;
 use crate::random::{Key, Purpose, Stream};
 
 /// Root, fork, the two fates, and the two types off the trajectory: each profile's parent.
@@ -37,6 +38,14 @@ pub struct MockOptions {
     /// Genes whose course along the trajectory differs in treated samples; at most a quarter.
     pub n_disrupted: usize,
     pub seed: u64,
+}
+
+impl MockOptions {
+    pub fn need(&self) -> Need {
+        Need::plain(
+            16.0 * self.n_genes as f64 * (self.n_samples + 12) as f64 + 64.0 * self.n_cells as f64,
+        )
+    }
 }
 
 #[derive(Debug, Clone)]

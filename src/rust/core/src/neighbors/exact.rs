@@ -10,7 +10,7 @@ use crate::simd::{Simd, arch};
 use crate::{Progress, Result};
 
 /// Queries per product: enough to run it at full speed, few enough to keep the scores in the cache.
-const QUERIES: usize = 48;
+pub const QUERIES: usize = 48;
 /// Scores per bit mask.
 const WORD: usize = 32;
 

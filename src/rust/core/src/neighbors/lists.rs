@@ -14,9 +14,9 @@ use crate::{Progress, Result};
 
 /// The share of the sample's true neighbours that must be found. The promise is 0.98.
 const RECALL: f64 = 0.987;
-const SAMPLE: usize = 1000;
+pub const SAMPLE: usize = 1000;
 /// Queries per task: enough that many share each list.
-const TASK_QUERIES: usize = 2048;
+pub const TASK_QUERIES: usize = 2048;
 /// Cells per product, whose scores then stay in the cache.
 const PRODUCT_CELLS: usize = 512;
 

@@ -4,6 +4,7 @@ mod exact;
 mod hnsw;
 mod k_means;
 mod lists;
+mod memory;
 mod pruned;
 mod targets;
 #[cfg(test)]
@@ -12,6 +13,8 @@ mod tests;
 use ndarray::{Array1, ArrayView1, ArrayView2};
 
 pub use k_means::{Regions, clusters};
+pub use memory::neighbors_need;
+pub(crate) use memory::search_bytes;
 use targets::Targets;
 
 use crate::{Error, Progress, Result};
@@ -135,10 +138,14 @@ fn search_exactly<T: Send>(
     keep: impl Fn(&[Neighbor], &mut [T]) + Sync,
     progress: Progress<'_>,
 ) -> Result<()> {
-    // By measurement: boxes rule out little in many dimensions, or when lists are a large part of all.
-    let prunes = !points.manhattan && points.dimensions <= 50 && points.len() >= 150 * per_cell;
+    let prunes = !points.manhattan && pruning_pays(points.len(), points.dimensions, per_cell);
     let search = if prunes { pruned::search } else { exact::search };
     search(points, wanted, per_cell, rows, keep, progress)
+}
+
+/// By measurement: boxes rule out little in many dimensions, or when lists are a large part of all.
+fn pruning_pays(n_cells: usize, dimensions: usize, per_cell: usize) -> bool {
+    dimensions <= 50 && n_cells >= 150 * per_cell
 }
 
 fn check_size<T>(embedding: ArrayView2<'_, T>, per_cell: usize) -> Result<()> {

@@ -7,7 +7,7 @@ use super::{Batch, Matrix, Mode};
 use crate::Result;
 
 /// As in both Decipher and scVI.
-const HIDDEN_UNITS: usize = 128;
+pub const HIDDEN_UNITS: usize = 128;
 
 pub struct Encoder {
     genes: SparseLayer,

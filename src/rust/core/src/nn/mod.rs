@@ -12,6 +12,7 @@ mod impute;
 mod layers;
 mod likelihood;
 mod matrix;
+mod memory;
 mod parameter;
 mod sparse;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub(crate) use layers::{Linear, Normalization, Stack};
 pub use likelihood::Scratch;
 pub use matrix::Matrix;
 pub(crate) use matrix::add_product;
+pub use memory::Bulk;
 pub(crate) use parameter::Start;
 pub use parameter::{Adam, Parameter, Source, Update};
 pub use train::{History, Schedule, Split, Training, train};

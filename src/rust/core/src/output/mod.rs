@@ -9,6 +9,7 @@ use rayon::prelude::*;
 pub use request::{Quantity, Request, Summary};
 pub use selection::GeneSelection;
 
+use crate::memory::Need;
 use crate::simd::{Lanes, Simd, arch, strides};
 use crate::{Error, Progress, Result};
 
@@ -22,6 +23,11 @@ pub trait Denoiser: Sync {
     /// All cells, if they are quicker to fill in some order.
     fn order(&self) -> Result<Option<Vec<usize>>> {
         Ok(None)
+    }
+
+    /// At the peak of [`Denoiser::prepare`] for any slab of `genes`, and about this many cells.
+    fn bytes(&self, _genes: &[usize], _cells: usize) -> Result<f64> {
+        Ok(0.0)
     }
 
     /// Does the work that `cells` share for these genes.
@@ -93,6 +99,23 @@ pub fn write_tile(
         })?;
     }
     Ok(())
+}
+
+/// Of [`write_tile`], apart from the tile.
+pub fn tile_need(
+    denoiser: &dyn Denoiser,
+    genes: &[usize],
+    cells: usize,
+    threads: usize,
+) -> Result<Need> {
+    if genes.is_empty() || cells == 0 {
+        return Ok(Need::default());
+    }
+    // A thread has some rows of scratch space, and a piece's counts.
+    let scratch = threads.min(cells)
+        * (96 * denoiser.slab_genes().min(genes.len())
+            + 24 * PIECE_VALUES.min(genes.len() * cells));
+    Ok(Need::plain(denoiser.bytes(genes, cells)? + (scratch + 64 * cells) as f64))
 }
 
 impl Scale<'_> {

@@ -28,6 +28,13 @@ pub enum Effort {
     Rough,
 }
 
+impl Effort {
+    /// Eigenvalues in the noise lie close together, and need about this many vectors to part.
+    pub(super) fn expected_vectors(self, wanted: usize) -> usize {
+        4 * wanted + if self == Self::Rough { 8 } else { 256 }
+    }
+}
+
 pub struct Eigenpairs {
     /// Largest first.
     pub values: Vec<f64>,
@@ -56,8 +63,7 @@ pub fn largest_eigenpairs(
     let mut basis = Basis { size, vectors: Vec::new() };
     // Column j of the operator in the basis, down to the end of j's own block.
     let mut projected: Vec<Vec<f64>> = Vec::new();
-    // Eigenvalues in the noise lie close together, and need about this many vectors to part.
-    let expected = (4 * wanted + if effort == Effort::Rough { 8 } else { 256 }).min(size);
+    let expected = effort.expected_vectors(wanted).min(size);
     let mut next_check = expected;
     let (mut panel, mut small) = (start, Vec::new());
     loop {

@@ -2,6 +2,7 @@
 
 mod cross_validation;
 mod lanczos;
+mod memory;
 mod spectrum;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,8 @@ use ndarray::{Array2, Axis};
 pub use cross_validation::cross_validation_losses;
 pub use lanczos::Effort;
 use lanczos::{RESOLUTION, largest_eigenpairs, random_panel};
+pub(crate) use memory::pca_bytes;
+pub use memory::{cross_validation_need, pca_need, spectrum_need};
 pub use spectrum::{standardized_gram, symmetric_eigenvalues};
 
 use crate::counts::{CellSubset, Counts, Packed};

@@ -10,6 +10,7 @@ mod factors;
 mod fit;
 mod inference;
 mod likelihood;
+pub mod memory;
 #[cfg(test)]
 mod testing;
 

@@ -13,6 +13,7 @@ use ndarray::{Array2, Array3, Array4, ArrayView2, ArrayView3, Axis, s};
 
 use self::curves::Curves;
 use self::mixtures::Mixtures;
+use crate::memory::Need;
 use crate::nn::{Adam, Source};
 use crate::random::{Key, Purpose};
 use crate::{Error, Progress, Result};
@@ -45,6 +46,12 @@ pub struct Disruption {
     pub combined: f64,
     /// The root mean square, over time, of the log ratio of the fitted patterns.
     pub log_ratio: f64,
+}
+
+/// For patterns of this shape, and the scores of this many pairs of trajectories.
+pub fn decompose_need((trajectories, genes, points): (usize, usize, usize), pairs: usize) -> Need {
+    let per_pattern = 16 * points.min(MOST_POINTS) + 12 * WEIGHT_DRAWS * CURVES + 400;
+    Need::plain((genes * (trajectories * per_pattern + 80 * pairs) + 3000 * points) as f64)
 }
 
 /// `patterns` is trajectories x genes x points, and positive.

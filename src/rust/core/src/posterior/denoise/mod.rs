@@ -84,6 +84,11 @@ impl Denoiser for Posterior<'_> {
         }
     }
 
+    fn bytes(&self, genes: &[usize], _: usize) -> Result<f64> {
+        let groups: usize = self.settings.iter().map(|setting| setting.groups.len()).sum();
+        Ok((groups * (32 * self.slab_genes().min(genes.len()) + 128)) as f64)
+    }
+
     fn prepare<'s>(
         &'s self,
         selection: &'s GeneSelection,

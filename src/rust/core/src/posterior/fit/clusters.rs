@@ -6,7 +6,7 @@ use crate::pca::{Effort, pca_of_counts};
 use crate::random::Key;
 use crate::{Progress, Result};
 
-const PCS: usize = 16;
+pub const PCS: usize = 16;
 
 /// Each cell's cluster, from `genes`, which must rise. `totals` are the cells' counts.
 pub fn cluster(

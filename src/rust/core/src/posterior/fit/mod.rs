@@ -4,7 +4,7 @@
 //! the model's two ridges with it; what coupling is left is weak, and a few sweeps suffice.
 
 mod cells;
-mod clusters;
+pub(super) mod clusters;
 mod genes;
 mod membership;
 mod mixture;

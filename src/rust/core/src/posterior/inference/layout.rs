@@ -14,7 +14,7 @@ use crate::{Error, Result};
 pub struct Layout {
     /// Supplies whatever is not free.
     pub(super) reference: Parameters,
-    pub(super) model: Model,
+    pub(in crate::posterior) model: Model,
     pub(super) genes: Vec<usize>,
     /// The coordinates of a [`Point`] that each gene contributes.
     pub(super) free: Vec<usize>,
@@ -34,6 +34,10 @@ impl Layout {
     /// The length of a position.
     pub fn size(&self) -> usize {
         self.cells().end
+    }
+
+    pub(in crate::posterior) fn reference(&self) -> &Parameters {
+        &self.reference
     }
 
     pub(super) fn dim(&self) -> (usize, usize) {
