@@ -23,8 +23,7 @@ export R_CRAN_WEB="$repository" R_CRAN_SRC="$repository"
 export _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false
 # Some suggested packages exist only for a newer R.
 export _R_CHECK_FORCE_SUGGESTS_=false
-# The crates in LIMPID_TARGET_DIR were compiled from cargo's own store.
-export LIMPID_VENDORED=false CARGO_NET_OFFLINE=true
+export CARGO_NET_OFFLINE=true
 
 R CMD check --as-cran --no-tests --no-manual "$@" "$tarball"
 ! grep -E '^Status:.*(WARNING|ERROR)' limpid.Rcheck/00check.log

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Builds the source tarball into build/dist, from a copy of the checkout to which the crates are added.
 set -eu
+. tools/dev/files.sh
 limit=10000000 # CRAN's
 
 least=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' src/rust/Cargo.toml)
@@ -10,13 +11,20 @@ if ! grep -qF "rustc (>= $least)" DESCRIPTION; then
 fi
 
 rm -rf build/dist
-mkdir -p build/dist/limpid
-tar -cf - --exclude=./build --exclude=./.git --exclude=./src/rust/target . | tar -xf - -C build/dist/limpid
-Rscript tools/dev/vendor.R build/dist/limpid
-
+list_files . | copy_files build/dist/limpid
 cd build/dist
-# The vignettes need an install, which would compile every crate again from its vendored path.
-LIMPID_VENDORED=false R CMD build limpid
+
+key=$(cd limpid && {
+  list_files src/rust tools/dev/vendor.R | grep -E '/(Cargo\.(toml|lock)|vendor\.R)$' | hash_files
+  cargo --version
+} | digest)
+sh ../../tools/dev/keep.sh vendor "$key" crates Rscript limpid/tools/dev/vendor.R limpid crates
+mv crates/vendor.tar.xz limpid/src/rust
+mv crates/AUTHORS limpid/inst
+rmdir crates
+
+# The vignettes are built only here, so they are held to the check's limit on cores.
+_R_CHECK_LIMIT_CORES_=true R CMD build limpid
 rm -rf limpid
 
 tarball=$(ls limpid_*.tar.gz)

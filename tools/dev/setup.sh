@@ -6,7 +6,7 @@ set -eu
 packages_of() {
   case $1 in
     build) echo r-base-core r-base-dev r-cran-cli r-cran-ggplot2 r-cran-jsonlite r-cran-matrix r-bioc-delayedarray \
-      r-bioc-biocparallel r-bioc-hdf5array r-bioc-rhdf5 r-bioc-singlecellexperiment ;;
+      r-bioc-biocparallel r-bioc-hdf5array r-bioc-rhdf5 r-bioc-singlecellexperiment coreutils util-linux ;;
     test) echo r-cran-testthat r-cran-callr r-cran-withr r-cran-seurat r-bioc-scater \
       r-bioc-biocsingular r-bioc-limma r-cran-knitr r-cran-rmarkdown pandoc ;;
     lint) echo r-cran-lintr r-cran-roxygen2 qpdf devscripts python3-venv ;;
@@ -30,6 +30,8 @@ is_present() {
     r-cran-* | r-bioc-*) echo "$in_r" | grep -qx "${1#r-????-}" ;;
     r-base-core) [ -n "$in_r" ] ;;
     r-base-dev) [ -n "$in_r" ] && command -v "$(R CMD config CC | cut -d' ' -f1)" >/dev/null ;;
+    coreutils) command -v sha256sum >/dev/null ;;
+    util-linux) command -v flock >/dev/null ;;
     devscripts) command -v checkbashisms >/dev/null ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) command -v "$1" >/dev/null ;;

@@ -1,4 +1,5 @@
-# Adds the crates to a copy of the package: src/rust/vendor.tar.xz, pruned to what a build reads, and inst/AUTHORS.
+# Takes a copy of the package and a new folder, into which it writes the crates: vendor.tar.xz, pruned to what a build
+# reads, and AUTHORS.
 
 targets <- c(
   paste0(c("x86_64", "aarch64"), rep(c("-unknown-linux-gnu", "-apple-darwin"), each = 2L)),
@@ -68,7 +69,10 @@ credit <- function(crate, folder) {
   c("", paste(crate$name, crate$version), paste0("  ", names(fields), ": ", fields))
 }
 
-setwd(file.path(commandArgs(trailingOnly = TRUE), "src", "rust"))
+folders <- commandArgs(trailingOnly = TRUE)
+dir.create(folders[2L])
+output <- normalizePath(folders[2L])
+setwd(file.path(folders[1L], "src", "rust"))
 built <- builtCrates()
 crates <- jsonlite::parse_json(cargo("metadata", "--format-version=1"))$packages
 names(crates) <- vapply(crates, function(crate) paste0(crate$name, "-", crate$version), "")
@@ -88,9 +92,9 @@ for (folder in list.files("vendor", full.names = TRUE)) {
   }
   forgetFileChecksums(folder)
 }
-dir.create("../../inst", showWarnings = FALSE)
-writeLines(credits, "../../inst/AUTHORS", useBytes = TRUE)
+writeLines(credits, file.path(output, "AUTHORS"), useBytes = TRUE)
 
-invisible(run("tar", "-cf", "vendor.tar", "--sort=name", "--owner=0", "--group=0", "--mtime=2020-01-01", "vendor"))
-invisible(run("xz", "-9", "vendor.tar"))
+archive <- file.path(output, "vendor.tar")
+invisible(run("tar", "-cf", archive, "--sort=name", "--owner=0", "--group=0", "--mtime=2020-01-01", "vendor"))
+invisible(run("xz", "-9", archive))
 unlink("vendor", recursive = TRUE)
