@@ -24,8 +24,8 @@
 
 .putAssay.Seurat <- function(x, input, name, values, rows, scale, areCounts, session) {
   isDraw <- areCounts && is.matrix(values)
-  # An Assay5 cannot hold a single gene.
-  isOlder <- nrow(values) == 1L || (is.matrix(values) && !inherits(x[[input$source]], "Assay5"))
+  # An Assay5 cannot hold a single gene or cell.
+  isOlder <- any(dim(values) == 1L) || (is.matrix(values) && !inherits(x[[input$source]], "Assay5"))
   assay <- .muffling(
     "^Feature names cannot have",
     if (isOlder) .newAssay(DelayedArray::as.matrix(values), isDraw) else .newAssay5(.asStored(x, values), isDraw)

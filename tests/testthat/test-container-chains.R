@@ -22,9 +22,9 @@ newWorld <- function(kind, seed, genes = 1:40) {
   steps$retest(steps$refit(list(x = x, genes = genes, isOwn = TRUE, hasTest = TRUE, isBare = FALSE)))
 }
 
-pick <- function(world, rows = seq_len(nrow(world$x)), cells = seq_len(ncol(world$x))) {
-  world$x <- suppressWarnings(world$x[rows, cells])
-  world$genes <- if (isSeurat(world$x)) as.integer(sub("gene", "", rownames(world$x))) else world$genes[rows]
+pick <- function(world, rows = NULL, cells = NULL) {
+  world$x <- suppressWarnings(if (is.null(rows)) world$x[, cells] else world$x[rows, ])
+  world$genes <- world$genes[rows %||% TRUE]
   world
 }
 
@@ -165,15 +165,13 @@ expectRightReadings <- function(world, withReport) {
 }
 
 for (kind in c("SingleCellExperiment", "Seurat")) {
-  seeds <- seq_len(
-    c(SingleCellExperiment = 10L, Seurat = 3L)[[kind]] * if (nzchar(Sys.getenv("LIMPID_ALL_CASES"))) 4L else 1L
-  )
-  for (seed in seeds) {
-    chain <- withr::with_seed(seed, sample(names(steps), sample(2:6, 1L), replace = TRUE))
+  nChains <- c(SingleCellExperiment = 10L, Seurat = 3L)[[kind]]
+  for (seed in seq_len(nChains * if (nzchar(Sys.getenv("LIMPID_ALL_CASES"))) 5L else 1L)) {
+    chain <- withr::with_seed(seed, sample(names(steps), sample(2:7, 1L), replace = TRUE))
     test_that(paste0("a ", kind, " reads right after chain ", seed, ": ", toString(chain)), {
       withr::local_seed(seed)
       world <- Reduce(function(world, step) steps[[step]](world), chain, newWorld(kind, seed))
-      expectRightReadings(world, withReport = seed %% 8L == 1L)
+      expectRightReadings(world, withReport = seed %% 10L == 1L)
     })
   }
 }

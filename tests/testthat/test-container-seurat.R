@@ -159,7 +159,6 @@ test_that("a fit applies to a subset of one cell", {
     c(.readInput(suppressWarnings(object[, 7L]), .session(), fit = fit)$geneTotals),
     unname(smallCounts()[, 7L])
   )
-  skip_if(hasSeurat5(), "denoise() cannot yet write an Assay5 of one cell")
   found <- layerOf(linear(suppressWarnings(object[, 7L]), fit))
   expect_identical(as.matrix(found), linear(smallCounts()[, 7L, drop = FALSE], fit))
   expect_equal(as.matrix(found), linear(smallCounts(), fit)[, 7L, drop = FALSE])
