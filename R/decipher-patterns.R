@@ -184,8 +184,8 @@ disruptionScores <- function(
 # A list of points x genes matrices: the means and, given `draws` and a `seed`, the two quartiles.
 .decodePoints <- function(fit, trajectory, kept, numbers, session, ...) {
   if (isTRUE(trajectory[["isOffNetwork"]])) {
-    .stop("This trajectory was drawn on an edited embedding, which the network cannot decode. Call runDecipher() and
-      runTrajectory() again.")
+    .stop("This trajectory was drawn on an edited embedding, which the network cannot decode. Call runDecipher() with a
+      new `name`, and draw it there.")
   }
   path <- lapply(trajectory[intersect(c("points", "shifts"), names(trajectory))], `[`, kept, TRUE, drop = FALSE)
   .callNative(native_gene_patterns, session, "Decoding", c(path, list(network = fit$network, genes = numbers, ...)))

@@ -91,7 +91,7 @@ plotDenoised <- function(x, genes = NULL, against = NULL, dimred = NULL, colorBy
 .plotExpressionAgainst <- function(pair, rows, against, colorBy, thin) {
   input <- pair$after
   isColumn <- !.isString(against) || (against %in% names(input$cellColumns) && !against %in% input$genes)
-  across <- if (isColumn) .perCellShown(against, input, "against")
+  across <- if (isColumn) .perCellShown(against, input, "against", .asGroups)
   colours <- if (!is.null(colorBy)) .perCellShown(colorBy, input, "colorBy")
   cells <- thin(Find(function(values) !is.null(values) && !is.numeric(values), list(across, colours)))
   table <- .beforeAndAfter(pair, rows, cells)

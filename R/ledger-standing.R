@@ -55,10 +55,14 @@
 # For one that is about to be read. `maker` is the call that would make it again.
 .requireOwn <- function(standing, maker) {
   if (!standing$isOwn) {
-    isAbsent <- is.null(standing$held) && length(standing$own) == 0L
-    what <- if (is.null(standing$records[[1L]][["made"]])) "the assay" else "all the values of"
-    since <- if (isAbsent) "" else ": it was edited or replaced"
-    .stop("`x` no longer holds {what} {quoted(standing$name)} as limpid made it{since}. Call {maker} again.")
+    what <- if (is.null(standing$records[[1L]][["made"]])) "the assay" else "the values of"
+    isAbsent <- what == "the assay" && is.null(standing$held)
+    cure <- if (isAbsent) {
+      ". Call"
+    } else {
+      " as limpid made it: it was edited or replaced. Remove it or choose a new `name`, and call"
+    }
+    .stop("`x` no longer holds {what} {quoted(standing$name)}{cure} {maker} again.")
   }
   standing
 }

@@ -74,10 +74,10 @@
     )
 }
 
-# Numbers, or else groups.
-.perCellShown <- function(value, input, argument) {
+# Numbers, or else labels.
+.perCellShown <- function(value, input, argument, asLabels = .asLabels) {
   values <- .perCell(value, input, argument)
-  if (is.numeric(values)) values else .asGroups(values)
+  if (is.numeric(values)) values else asLabels(values)
 }
 
 .legendTitle <- function(colorBy) if (.isString(colorBy)) colorBy else "colorBy"

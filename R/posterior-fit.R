@@ -25,6 +25,7 @@
 #' * `"laplace"` expands the posterior around its mode, and allows for each gene's skew. It is quick and deterministic.
 #' * `"svi"` refines that by stochastic variational inference. At `rank = 0` genes and cells are independent, which
 #'   **understates what they share**, above all the ridge between `p` and the captures. The default rank restores it.
+#'   With `capture = "flat"`, only MCMC gets the spread of the captures' mean right.
 #' * `"mcmc"` runs the No-U-Turn sampler. It is exact in the limit, and the slowest by far. It warns of divergences,
 #'   an R-hat above 1.05, or an effective sample size below 100; `fit$diagnostics` has them for each parameter.
 #'
@@ -51,7 +52,8 @@
 #' @param totalMolecules The number of mRNA molecules in a cell: about 200,000 in human and mouse, 60,000 in yeast and
 #'   3,000 in *E. coli*. If it is not given, it is raised if need be, to 1.25 times the largest depth. A depth above
 #'   half of the value in use gives a warning.
-#' @param rank For `"svi"`: the number of directions in which genes and cells vary together, up to 64.
+#' @param rank For `"svi"`: the number of directions in which genes and cells vary together, up to 64. By default
+#'   4 for each component.
 #' @param tails `"nb"`, negative binomial, or `"bnb"`, beta negative binomial.
 #' @param components The number of components of a mixture, up to 100, started from k-means on principal components.
 #'   Or per cell: a label, which may be `NA`. Each label is then a component.
@@ -84,7 +86,7 @@ fitPosterior <- function(
   inference = "map",
   capture = "anchor",
   totalMolecules = 2e5,
-  rank = 4,
+  rank = NULL,
   tails = "nb",
   components = 1,
   labelConfidence = 3,
@@ -198,7 +200,7 @@ fitPosterior <- function(
     inference = .checkChoice(settings$inference, c("map", "laplace", "svi", "mcmc"), "inference"),
     capture = .checkCaptureSetting(settings$capture, input),
     totalMolecules = .checkTotalMolecules(method),
-    rank = .checkWhole(settings$rank, 0L, 64L, "rank"),
+    rank = NULL,
     tails = .checkChoice(settings$tails, c("nb", "bnb"), "tails"),
     components = .checkComponents(settings$components, input),
     labelConfidence = .checkNumber(settings$labelConfidence, 0, 1e9, "labelConfidence"),
@@ -212,6 +214,9 @@ fitPosterior <- function(
     keepEmpty = .checkFlag(settings$keepEmpty, "keepEmpty"),
     subsetRow = .resolveSubset(settings$subsetRow, input)
   )
+  # Each component has a ridge of its own.
+  needed <- if (checked$inference == "svi") 4L * .nComponents(checked) else 0L
+  checked$rank <- .checkWhole(settings$rank %||% needed, 0L, max(needed, 64L), "rank")
   if (!.hasCapture(checked) && is.numeric(checked$capture) && any(checked$capture != 1)) {
     .stop("Model {quoted(checked$model)} takes every capture to be 1. Leave out `capture`, or use \"nbvcp\" or
       \"zinbvcp\".")

@@ -11,7 +11,7 @@ fitPosterior(
   inference = "map",
   capture = "anchor",
   totalMolecules = 2e+05,
-  rank = 4,
+  rank = NULL,
   tails = "nb",
   components = 1,
   labelConfidence = 3,
@@ -55,7 +55,8 @@ or per cell.}
 3,000 in \emph{E. coli}. If it is not given, it is raised if need be, to 1.25 times the largest depth. A depth above
 half of the value in use gives a warning.}
 
-\item{rank}{For \code{"svi"}: the number of directions in which genes and cells vary together, up to 64.}
+\item{rank}{For \code{"svi"}: the number of directions in which genes and cells vary together, up to 64. By default
+4 for each component.}
 
 \item{tails}{\code{"nb"}, negative binomial, or \code{"bnb"}, beta negative binomial.}
 
@@ -137,6 +138,7 @@ fewer, and for rare genes.
 \item \code{"laplace"} expands the posterior around its mode, and allows for each gene's skew. It is quick and deterministic.
 \item \code{"svi"} refines that by stochastic variational inference. At \code{rank = 0} genes and cells are independent, which
 \strong{understates what they share}, above all the ridge between \code{p} and the captures. The default rank restores it.
+With \code{capture = "flat"}, only MCMC gets the spread of the captures' mean right.
 \item \code{"mcmc"} runs the No-U-Turn sampler. It is exact in the limit, and the slowest by far. It warns of divergences,
 an R-hat above 1.05, or an effective sample size below 100; \code{fit$diagnostics} has them for each parameter.
 }

@@ -34,6 +34,11 @@ test_that("a setting that would have no effect is refused", {
   expect_identical(coef(plain), coef(fitPosterior(counts)))
 })
 
+test_that("SVI's default rank grows with the components", {
+  rankOf <- function(...) suppressWarnings(fitPosterior(tinyCells(), inference = "svi", steps = 2L, ...))$settings$rank
+  expect_identical(c(rankOf(), rankOf(components = 3L), rankOf(components = 3L, rank = 1L)), c(4L, 12L, 1L))
+})
+
 test_that("only the default number of molecules gives way to deep cells", {
   counts <- SingleCellExperiment::counts(mockCells(30L, 20L, depth = 4e5, seed = 1L))
   for (fit in c(fitPosterior, fitLocal)) {
