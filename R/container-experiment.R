@@ -49,7 +49,8 @@
   others <- intersect(name, .altExpNames(x))
   if (length(others) > 0L && !name %in% SummarizedExperiment::assayNames(x)) {
     holder <- SingleCellExperiment::altExp(x, name, withDimnames = FALSE)
-    others <- c(setdiff(.namesInUse(holder), name), .embeddingNames(holder))
+    columns <- c(names(.cellTable(holder)), names(S4Vectors::mcols(holder, use.names = FALSE)))
+    others <- c(setdiff(.namesInUse(holder), name), .embeddingNames(holder), columns)
   }
   if (name %in% SummarizedExperiment::assayNames(holder)) {
     values <- SummarizedExperiment::assay(holder, name, withDimnames = FALSE)

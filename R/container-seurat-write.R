@@ -32,7 +32,9 @@
   )
   key <- .freeKey(name, x)
   SeuratObject::Key(assay) <- key
-  for (column in intersect(paste0(c("nCount_", "nFeature_"), name), colnames(x[[]]))) {
+  # Seurat keeps the totals of an assay's counts, and does not renew them.
+  hasTotals <- isDraw || (name %in% .seuratAssays(x) && length(.layerParts(x[[name]], "counts")) > 0L)
+  for (column in intersect(if (hasTotals) paste0(c("nCount_", "nFeature_"), name), colnames(x[[]]))) {
     x[[column]] <- NULL
   }
   # Seurat looks for counts in every new assay, and remarks on any that replaces another.

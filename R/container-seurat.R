@@ -85,7 +85,10 @@
   if (!is.null(found)) {
     layers <- names(attr(x[[name]], "layers"))
     others <- grep("^(counts|data|scale[.]data)([.]|$)", layers, value = TRUE, invert = TRUE)
-    list(values = found$counts, genes = found$genes, cells = found$cells, others = others)
+    asHeld <- function(read) list(values = read$counts, genes = read$genes, cells = read$cells, others = others)
+    counts <- .readLayer(x, name, "counts")
+    isNormalised <- paste0("NormalizeData.", name) %in% names(methods::slot(x, "commands"))
+    .with(asHeld(found), asCounts = if (!is.null(counts)) asHeld(counts), isNormalised = isNormalised)
   }
 }
 

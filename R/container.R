@@ -51,6 +51,7 @@
 .namesInUse.default <- function(x) character()
 
 # What stands where .putAssay() writes, or NULL: its `values`, `genes` and `cells`, and the `others` that go with it.
+# Seurat's may also hold values `asCounts`, a list of the same kind, and says if it `isNormalised` from those.
 .assayIn <- function(x, name) UseMethod(".assayIn")
 
 # Fails if .putAssay() would.

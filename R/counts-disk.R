@@ -43,8 +43,8 @@
 #' * **Results** take at most `getOption("limpid.maxDense")` bytes (4 GB): dense values, densities, gene patterns, draws
 #'   of parameters and MCMC samples. That does not bind `as.matrix()` of a lazy result.
 #' * **Working memory** takes at most `getOption("limpid.maxMemory")` bytes. The default is the memory that is free:
-#'   the machine's, or less under a `ulimit` or the limit of a container or a scheduler (a cgroup). On Windows there is
-#'   no default.
+#'   the machine's, or less under a `ulimit` or the limit of a container or a scheduler (a cgroup). On macOS it is the
+#'   installed memory. The option replaces that check, so too high a value can end R.
 #' * **A sparse matrix in memory** has at most 2^31 - 1 non-zeros. That includes the results of [freemanTukey()] and
 #'   [splitMolecules()], and what [compareDenoisers()] gives to a function. Input on disk has no limit.
 #' * **A count** is at most 2^32.

@@ -36,6 +36,14 @@
   .checkFilesExist(x, "`x` is read from ", ", which is gone. Open the file again from where it is now.")
 }
 
+.checkValuesExist <- function(x) {
+  .checkFilesExist(
+    x,
+    "`x` is read from ",
+    ", which is gone. If it has moved, give the new path to materialize(source = )."
+  )
+}
+
 # What changes whenever the files are written to. BPCells keeps a matrix in a folder.
 .fileStamp <- function(files) {
   info <- file.info(c(files[!dir.exists(files)], list.files(files, full.names = TRUE)), extra_cols = FALSE)

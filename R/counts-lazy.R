@@ -73,13 +73,15 @@ setMethod("extract_array", "LimpidSeed", function(x, index) {
   .tile(x@recipe, .reopen(x@counts, session), genes, cells, session)
 })
 
-.isLazy <- function(values) {
-  is(values, "DelayedArray") && any(unlist(DelayedArray::seedApply(values, is, "LimpidSeed")))
+# Whether `values` rests on a lazy result whose recipe passes the `test`.
+.hasSeed <- function(values, test) {
+  isSuch <- function(seed) is(seed, "LimpidSeed") && test(seed@recipe)
+  is(values, "DelayedArray") && any(unlist(DelayedArray::seedApply(values, isSuch)))
 }
 
-.isReadByGenes <- function(values) {
-  any(unlist(DelayedArray::seedApply(values, function(seed) is(seed, "LimpidSeed") && isTRUE(seed@recipe$byGenes))))
-}
+.isLazy <- function(values) .hasSeed(values, function(recipe) TRUE)
+
+.isReadByGenes <- function(values) .hasSeed(values, function(recipe) isTRUE(recipe$byGenes))
 
 # Where the rows and columns of `x` are in the lazy result whose recipe has this `id`: list(genes, cells), NA for those
 # from elsewhere. NULL if none are, or if anything but naming, subsetting and binding was done to them.

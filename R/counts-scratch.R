@@ -9,10 +9,16 @@ setClass("LimpidStore", slots = c(Dim = "integer", handle = "externalptr", origi
 #' @export
 setMethod("dim", "LimpidStore", function(x) x@Dim)
 
+# The non-zeros that were written to stores since the last collection.
+.uncollected <- list2env(list(nonZeros = 0))
+
 .newStore <- function(nGenes, session) {
   folder <- path.expand(.checkString(getOption("limpid.scratch", tempdir(check = TRUE)), "options(limpid.scratch)"))
   # R cannot see how large the stores are that it has yet to free.
-  gc()
+  if (.uncollected$nonZeros > 1e7) {
+    gc()
+    .uncollected$nonZeros <- 0
+  }
   path <- .asUtf8(tempfile("limpid-", folder))
   new("LimpidStore", Dim = c(nGenes, 0L), handle = .native(native_new_store, session, "", path = path, nGenes = nGenes))
 }
@@ -33,6 +39,7 @@ setMethod("dim", "LimpidStore", function(x) x@Dim)
         .native(native_append, session, "", handle = store@handle, counts = part)
         store@Dim[2L] <- store@Dim[2L] + ncol(part)
       }
+      .uncollected$nonZeros <- .uncollected$nonZeros + nonZeros
       held <- list()
     }
   }

@@ -26,7 +26,8 @@
 genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed = NULL, threads = NULL, verbose = NULL) {
   session <- .session(threads, verbose, seed)
   found <- .findTrajectories(x, .readLedger(x), trajectory, "trajectory", session)
-  numbers <- .patternGenes(genes, found, x, session)
+  chosen <- .patternGenes(genes, found$fit, x, session)
+  numbers <- chosen$numbers
   draws <- .checkWhole(draws, 2L, 1000L)
   times <- lapply(found$trajectories, `[[`, "times")
   .checkPatternSize(sum(lengths(times)), length(numbers))
@@ -37,7 +38,7 @@ genePatterns <- function(x, trajectory = NULL, genes = NULL, draws = 100, seed =
   column <- function(part) stacked(lapply(tables, `[[`, part))
   data.frame(
     trajectory = rep(names(times), lengths(times) * length(numbers)),
-    gene = stacked(lapply(lengths(times), function(each) rep(.fittedGenes(found$fit)[numbers], each = each))),
+    gene = stacked(lapply(lengths(times), function(each) rep(chosen$names, each = each))),
     time = stacked(lapply(times, rep, length(numbers))),
     mean = column(1L),
     q25 = column(2L),
@@ -95,7 +96,8 @@ disruptionScores <- function(
     .stop("Disruption compares at least two trajectories, but there is only {quoted(names)}. Add another.")
   }
   stretch <- .checkChoice(align, c("time", "stretch")) == "stretch"
-  numbers <- .patternGenes(genes, found, x, session)
+  chosen <- .patternGenes(genes, found$fit, x, session)
+  numbers <- chosen$numbers
   nPoints <- min(vapply(found$trajectories, function(one) length(one$times), 1L))
   .checkPatternSize(nPoints * length(names), length(numbers))
   .checkDense(
@@ -120,7 +122,7 @@ disruptionScores <- function(
     pairs = as.integer(pairs),
     seed = session$seed()
   )
-  genes <- .fittedGenes(found$fit)[numbers]
+  genes <- chosen$names
   pair <- rep(seq_len(ncol(pairs)), each = length(genes))
   scores <- data.frame(gene = genes, first = names[pairs[1L, pair]], second = names[pairs[2L, pair]], result$scores)
   if (!all(is.finite(scores$combined + scores$logRatio))) {
@@ -138,39 +140,35 @@ disruptionScores <- function(
   )
 }
 
-# The network's numbers of `genes`, which are names or positions in `x` as it is now, or else names in the fit.
-.patternGenes <- function(genes, found, x, session) {
-  fit <- found$fit
-  if (is.null(genes)) {
-    return(seq_along(fit$rows))
-  }
-  rows <- if (is.character(genes) || is.factor(genes)) {
-    .pickGenes(genes, fit$data$genes, fit$data$dim[1L], "genes")
+# The network's `numbers` of `genes`, and their `names`. `genes` are names or positions in `x` as it is now, or else
+# names in the fit.
+.patternGenes <- function(genes, fit, x, session) {
+  names <- .genesNow(fit, x, session)
+  rows <- if (is.null(genes)) {
+    fit$rows
+  } else if (is.character(genes) || is.factor(genes)) {
+    areFormer <- !all(genes %in% names) && all(genes %in% fit$data$genes)
+    .pickGenes(genes, if (areFormer) fit$data$genes else names, fit$data$dim[1L], "genes")
   } else {
     origin <- .originOf(.readLedger(x), fit)
     input <- .openInput(x, session, origin$source, origin[["layer"]], leastCells = 1L)
-    .fittedRows(fit, input, .resolveGenes(genes, input, "genes"), session)
+    .fittedRows(fit, names, input, .resolveGenes(genes, input, "genes"), session)
   }
   numbers <- match(unique(rows), fit$rows)
   if (anyNA(numbers)) {
     .stop("`genes` has {counted(sum(is.na(numbers)), 'gene')} that the network was not fitted on:
-      {listedAt(unique(rows)[is.na(numbers)], fit$data$genes)}. Leave them out, or fit again with them in `subsetRow`.")
+      {listedAt(unique(rows)[is.na(numbers)], names)}. Leave them out, or fit again with them in `subsetRow`.")
   }
-  numbers
+  list(numbers = numbers, names = .fittedGenes(fit, names)[numbers])
 }
 
 # Genes without names may have been reordered, so then the counts must vouch for their positions.
-.fittedRows <- function(fit, input, rows, session) {
-  if (!is.null(input$genes) && identical(input$genes, fit$data$genes)) {
-    return(rows)
+.fittedRows <- function(fit, names, input, rows, session) {
+  if (!is.null(input$genes)) {
+    return(if (identical(input$genes, names)) rows else .pickGenes(input$genes[rows], names, fit$data$dim[1L], "genes"))
   }
-  genes <- if (!any(input$genes %in% fit$data$genes)) {
-    .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes
-  }
-  if (is.null(genes) && is.null(input$genes)) {
+  .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes[rows] %||%
     .stop("The genes of `x` have no names, and are no longer as they were fitted. Leave out `genes`, or fit again.")
-  }
-  genes[rows] %||% .pickGenes(input$genes[rows], fit$data$genes, fit$data$dim[1L], "genes")
 }
 
 .checkPatternSize <- function(nPoints, nGenes) {

@@ -161,7 +161,7 @@ geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
       .tile(recipe, input$counts, recipe$rows, cells, session) %*% axes[cells, , drop = FALSE]
     show(max(cells) / nrow(axes))
   }
-  .geneTable(.fittedGenes(space$fit), covariances)
+  .geneTable(.fittedGenes(space$fit, .genesNow(space$fit, x, session)), covariances)
 }
 
 .geneTable <- function(genes, values) {
@@ -169,4 +169,13 @@ geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
 }
 
 # Names, or else rows.
-.fittedGenes <- function(fit) fit$data$genes[fit$rows] %||% fit$rows
+.fittedGenes <- function(fit, names = fit$data$genes) names[fit$rows] %||% fit$rows
+
+# What `x` calls the genes of a fit's counts now. Those that it has lost keep the names that they had.
+.genesNow <- function(fit, x, session) {
+  input <- .openSource(x, .originOf(.readLedger(x), fit), session)
+  places <- if (!all(input$genes %in% fit$data$genes)) {
+    .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes
+  }
+  if (is.null(places)) fit$data$genes else replace(fit$data$genes, stats::na.omit(places), input$genes[!is.na(places)])
+}

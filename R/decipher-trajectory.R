@@ -223,7 +223,7 @@ runTrajectory <- function(
 # list(trajectories, standings, fit, fitName) for the `wanted` names, by default all, which must share a fit.
 .findTrajectories <- function(x, ledger, wanted, argument, session) {
   .readCells(x)
-  stored <- unique(names(ledger$trajectories))
+  stored <- .recordNames(x, ledger, "trajectories", session)
   if (length(stored) == 0L) {
     .stop("`x` holds no trajectory. Make one with runTrajectory().")
   }

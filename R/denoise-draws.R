@@ -59,7 +59,12 @@ drawCounts <- function(
   cells <- .resolveCells(cells, input, "cells")
   output <- .chooseDrawsOutput(output, n, length(rows), length(cells), input)
   input <- .loadFor(chosen, input, session, assumeCounts)
-  made <- list(method = fit$method, source = input$source, checksum = input$unrounded$checksum)
+  drawnFrom <- list(
+    dim = c(input$nGenes, input$nCells),
+    at = list(rows, cells),
+    totals = input$unrounded$cellTotals[cells]
+  )
+  made <- list(method = fit$method, source = input$source, checksum = input$unrounded$checksum, counts = drawnFrom)
 
   lined <- .lineUp(fit, input, session)
   input <- lined$input

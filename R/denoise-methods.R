@@ -52,7 +52,11 @@
 # For a chosen fit.
 .loadFor <- function(chosen, input, session, assumeCounts) {
   input <- .loadCounts(input, session, assumeCounts, .traits(chosen$method)$reads, chosen$method)
-  if (is.null(chosen$storedAs)) input else .recognize(chosen$method, input, session)
+  if (is.null(chosen$storedAs)) {
+    return(input)
+  }
+  x <- input$container
+  .recognize(chosen$method, input, session, .formerNames(x, .readLedger(x), chosen$method, session))
 }
 
 # list(fit, input): the chosen fit, or else a stored network that knows these cells, or else a new fit.

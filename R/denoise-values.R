@@ -12,7 +12,7 @@
 
 # A result as an opened input.
 .openResult <- function(x, held) {
-  force(held)
+  .checkValuesExist(held$values)
   table <- .cellTable(x)
   cells <- .placesByName(held$cells, ncol(held$values), rownames(table), nrow(table))
   table <- table[cells, , drop = FALSE]

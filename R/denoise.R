@@ -26,7 +26,7 @@
 #' local or DEWAKSS fit applies only to all its own counts, in any order: denoise, then subset.
 #'
 #' A fit that is stored in `x` knows its cells by their counts, whatever they are called. On a subset of them it gives
-#' the values that it gives them in the whole, on the same scale.
+#' the values that it gives them in the whole, on the same scale; only fractional counts are rounded anew.
 #'
 #' @inheritParams limpid-arguments
 #' @param method `"local"` (see [fitLocal()]), `"posterior"` ([fitPosterior()]), `"dewakss"` ([fitDewakss()]),
@@ -115,6 +115,10 @@ denoise <- function(
   # Only a draw of the molecules is fit to be normalised and modelled as counts.
   areCounts <- all(request$summary == "sample") && request$scale == "molecules"
   x <- .putAssay(x, input, name, values, rows, request$scale, areCounts, session)
+  # The repeated call finds this fit stored, and would take the depths that its cells had in the whole.
+  if (.isFit(chosen$method) && is.null(from) && !identical(fitted$fit$data$checksum, fitted$input$checksum)) {
+    arguments["depth"] <- list(depth %||% result$depth)
+  }
   arguments <- c(
     if (.isFit(chosen$method)) list(from = name) else list(method = chosen$method$method),
     request[c("summary", "scale")],
@@ -122,7 +126,7 @@ denoise <- function(
     arguments
   )
   record <- .recordResult(result, fitted$input, rows, arguments, session)
-  record <- c(record, request, list(method = fitted$fit$method, file = if (!is.null(path)) .filesOf(values)))
+  record <- .withFile(c(record, request, list(method = fitted$fit$method)), if (!is.null(path)) values)
   fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, fitted$fit$method)
   ledger <- .noteFiles(ledger, input$matrix, fitted$input$unrounded$checksum)
   .writeLedger(x, .enterResult(ledger, name, record, fitted$fit, fitName, session))
@@ -151,7 +155,7 @@ denoise <- function(
   list(summary = summary, scale = scale)
 }
 
-# list(values, recipe, cells), where `cells` are the places of the input's cells in the recipe.
+# list(values, recipe, cells, depth), where `cells` are the places of the input's cells in the recipe.
 .applyFit <- function(fit, input, rows, request, applied, output, session) {
   lined <- .lineUp(fit, input, session)
   input <- lined$input
@@ -160,7 +164,8 @@ denoise <- function(
   recipe <- c(do.call(.recipe, c(list(fit, input, rows, request, session), applied)), logScale)
   attr(recipe, "id") <- .digest(list(fit$id, input$checksum, rows, request, logScale, recipe[["batch"]], input$block))
   values <- .realize(recipe, input$counts, .namesOf(input), rows, lined$cells, output, session)
-  list(values = values, recipe = recipe, cells = lined$cells)
+  depth <- (input$givenDepth %||% input$cellTotals)[lined$cells]
+  list(values = values, recipe = recipe, cells = lined$cells, depth = if (all(depth > 0)) depth)
 }
 
 .recordResult <- function(result, input, rows, arguments, session) {

@@ -61,7 +61,7 @@ exportH5AD <- function(
   }
   x <- .openPath(x, NULL, session)$x
   isList <- function(value) is.list(value) && !is.data.frame(value) && length(value) > 0L
-  if (!is.null(draws) && (!isList(draws) || isList(x))) {
+  if (!is.null(draws) && (!isList(draws) || any(lengths(lapply(draws, dim)) != 2L) || isList(x))) {
     .refuse("draws", "a list of matrices for one `x`, as drawCounts() returns", draws)
   }
   sets <- draws %||% if (isList(x)) x else list(x)
@@ -74,7 +74,9 @@ exportH5AD <- function(
   plans <- lapply(seq_along(sets), function(index) {
     made <- .describeDraw(sets, index)
     holder <- shared %||% .openForExport(sets[[index]], if (index == 1L) session else .quiet(session))
-    first <- if (!is.null(draws)) list(draw = .with(.contents(draws[[index]])$fetch(), made = made))
+    first <- if (!is.null(draws)) {
+      list(draw = .with(.contents(draws[[index]])$fetch(), made = made, drawnFrom = made[["counts"]]))
+    }
     matrices <- .fetchForExport(holder, unique(assays), first, originalCounts, session)
     matrices[[1L]]$made <- matrices[[1L]]$made %||% made
     matrices <- .alignForExport(matrices, holder, genes, isChosen = !is.null(assays), isDraw = !is.null(draws))
@@ -131,14 +133,22 @@ exportH5AD <- function(
   if (!is.null(made) && !is.na(at)) .with(made, parameterSource = made[["parameterSource"]][at])
 }
 
-# Cells without names are matched by position, which takes the very counts that were drawn from.
+# Without names, genes and cells are matched by position, which takes the very counts that were drawn from. With them,
+# the cells must have their totals, since barcodes recur between runs.
 .checkDrawnFrom <- function(draws, holder, session) {
   made <- attr(draws, "made")
-  if (!is.null(made[["checksum"]]) && (is.null(colnames(draws[[1L]])) || is.null(holder$contents$cells))) {
-    counts <- .openInput(holder$x, session, if (.isContainer(holder$x)) made[["source"]], leastCells = 1L)$matrix
-    if (!identical(.survey(.asCounts(counts, session), session)$checksum, made$checksum)) {
-      .stop("The cells of `draws` have no names, and `x` has changed since. Make `draws` with drawCounts(x).")
-    }
+  if (is.null(made[["checksum"]])) {
+    return(NULL)
+  }
+  input <- .openInput(holder$x, .quiet(session), if (.isContainer(holder$x)) made[["source"]], leastCells = 1L)
+  survey <- .survey(.asCounts(input$matrix, session), session)
+  names <- list(rownames(draws[[1L]]), colnames(draws[[1L]]), input$genes, input$cells)
+  added <- input$nGenes - made$counts$dim[1L]
+  haveTotals <- function() {
+    added > 0L || .totalsAgree(survey$cellTotals[match(names[[2L]], input$cells)], made$counts$totals, added == 0L)
+  }
+  if (!identical(survey$checksum, made$checksum) && (any(lengths(names) == 0L) || !haveTotals())) {
+    .stop("`draws` were made from other counts, or `x` has changed since. Make `draws` with drawCounts(x).")
   }
 }
 
@@ -152,19 +162,32 @@ exportH5AD <- function(
   }
   fetch <- function(name) {
     matrix <- contents$fetch(name)
+    holding <- holder$results[[name]]
+    # Of a draw that was normalised since, the result is the layer of counts.
+    matrix$values <- holding$held$values %||% matrix$values
+    .checkValuesExist(matrix$values)
     .checkFilesUnchanged(holder$x, matrix$values, session)
-    .with(matrix, made = .sharedDescription(holder$results[[name]]))
+    .with(matrix, made = .sharedDescription(holding))
   }
   matrices <- c(first, lapply(stats::setNames(nm = assays %||% if (is.null(first)) contents$usual), fetch))
-  if (originalCounts && !"original_counts" %in% names(matrices)) {
-    source <- if (is.null(first)) {
-      .countsBehind(holder, names(matrices)[1L], session)
-    } else {
-      contents$nameOf(first$draw$made[["source"]]) %||% contents$names[1L]
+  # The name of the counts that are to go with the first.
+  source <- if (!is.null(first)) contents$nameOf(first$draw$made[["source"]]) %||% contents$names[1L]
+  for (name in intersect(setdiff(names(matrices), names(first)), names(holder$results))) {
+    holding <- holder$results[[name]]
+    own <- contents$nameOf(holding$claims[[1L]]$record$source)
+    isFirst <- name == names(matrices)[1L]
+    if (!is.null(.pairWithCounts(holder$x, holding, session))) {
+      source <- if (isFirst) own else source
+      next
     }
-    if (isTRUE(source %in% contents$names)) {
-      matrices$original_counts <- .with(fetch(source), name = source)
+    matrices[[name]]$made$source <- NULL
+    if ((isFirst && originalCounts) || isTRUE(own %in% names(matrices))) {
+      .warn(session, "`x` no longer holds the counts that {quoted(name)} was made from, so the file names no source and
+        has no `original_counts` for it.")
     }
+  }
+  if (originalCounts && !"original_counts" %in% names(matrices) && isTRUE(source %in% contents$names)) {
+    matrices$original_counts <- .with(fetch(source), name = source)
   }
   matrices
 }
@@ -175,20 +198,6 @@ exportH5AD <- function(
   fields <- c("method", "summary", "scale", "logBase", "fit", "seed", "source", "parameterSource")
   isShared <- vapply(fields, function(field) length(unique(lapply(records, `[[`, field))) == 1L, NA)
   if (all(isShared[1:4])) lapply(stats::setNames(nm = fields[isShared]), function(field) records[[1L]][[field]])
-}
-
-# The name of the counts that a result was made from, if they are still those.
-.countsBehind <- function(holder, name, session) {
-  holding <- holder$results[[name]]
-  if (is.null(holding)) {
-    return(NULL)
-  }
-  if (is.null(.pairWithCounts(holder$x, holding, session))) {
-    .warn(session, "`x` no longer holds the counts that {quoted(name)} was made from, so there are no
-      `original_counts`.")
-    return(NULL)
-  }
-  holder$contents$nameOf(holding$claims[[1L]]$record$source)
 }
 
 # The matrices at the same genes and cells. Those that lack some are named in the attribute "lacking".
@@ -218,6 +227,8 @@ exportH5AD <- function(
   size <- dim(lead$values)[margin]
   if (all(lengths(names) > 0L)) {
     .matchNames(names[[1L]], names[[2L]], "assays", c("gene", "cell")[margin])
+  } else if (is.null(other[["drawnFrom"]]) && identical(dim(other$values)[margin], lead[["drawnFrom"]]$dim[margin])) {
+    lead$drawnFrom$at[[margin]]
   } else if (size == dim(other$values)[margin]) {
     seq_len(size)
   } else {

@@ -5,13 +5,12 @@
   lead <- matrices[[1L]]
   size <- dim(lead$values)
   cells <- if (is.null(lead$cells) || is.null(contents$cells)) {
-    seq_len(size[2L])
+    lead[["drawnFrom"]]$at[[2L]] %||% seq_len(size[2L])
   } else {
     .matchNames(lead$cells, contents$cells, "draws", "cell")
   }
-  if (
-    anyNA(cells) || (is.null(lead$cells) && length(contents$cellColumns) > 0L && nrow(contents$cellColumns) != size[2L])
-  ) {
+  isByOrder <- is.null(lead$cells) && is.null(lead[["drawnFrom"]])
+  if (anyNA(cells) || (isByOrder && length(contents$cellColumns) > 0L && nrow(contents$cellColumns) != size[2L])) {
     .stop("The cells of `draws` are not those of `x`. Make them with drawCounts(x).")
   }
   obs <- .convertEach(contents$cellColumns, function(values) .asH5adColumn(values)[cells], "cell column ")
@@ -44,7 +43,7 @@
   list(
     matrices = matrices,
     lacking = attr(matrices, "lacking"),
-    obs = list(index = .asIndex(lead$cells %||% contents$cells, size[2L]), columns = obs$kept),
+    obs = list(index = .asIndex(lead$cells %||% contents$cells[cells], size[2L]), columns = obs$kept),
     var = list(index = .asIndex(lead$genes, size[1L]), columns = var$kept),
     obsm = obsm$kept,
     uns = c(.asNote(ours), uns$kept),

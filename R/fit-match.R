@@ -67,8 +67,12 @@
 }
 
 # The input for a stored fit. If all its cells are the fit's, they keep the depths and the scale that they had there.
-.recognize <- function(fit, input, session) {
-  found <- if (!is.null(fit$data)) .findInFit(fit, input, session)
+# `formerNames` of the cells are evaluated only if the counts alone do not tell, as after genes were dropped.
+.recognize <- function(fit, input, session, formerNames = NULL) {
+  found <- if (!is.null(fit$data)) {
+    .findInFit(fit, input, session) %||%
+      if (length(formerNames) == input$nCells) .findInFit(fit, .with(input, cells = formerNames), session)
+  }
   if (is.null(found) || anyNA(found$cells)) {
     return(input)
   }

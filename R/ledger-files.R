@@ -11,18 +11,45 @@
   .putEntry(ledger, "files", paste(files, collapse = ", "), note)
 }
 
-# A file that was only copied, touched or added to still has its counts.
+# The record of a result, with the file that holds its `values`, if any.
+.withFile <- function(record, values) {
+  files <- .filesOf(values)
+  .with(record, file = if (length(files) > 0L) files, fileStamp = if (length(files) > 0L) .fileStamp(files))
+}
+
+# The last file that was found to hold its counts although its stamp had changed.
+.lastVerified <- new.env()
+
+# A file that was only copied, touched or added to still has its values.
 .checkFilesUnchanged <- function(x, values, session) {
+  read <- .filesOf(values)
+  wasWritten <- function(files, stamp) {
+    any(files %in% read) && all(file.exists(files)) && !identical(.fileStamp(files), stamp)
+  }
   for (note in .getState(x, .ledgerKeys[["files"]])) {
-    isRead <- any(note$files %in% .filesOf(values)) && all(file.exists(note$files))
-    if (isRead && !identical(.fileStamp(note$files), note$stamp)) {
-      read <- function() .survey(.asCounts(unserialize(note$matrix), session), session)$checksum
-      if (is.null(note$checksum) || !identical(tryCatch(read(), error = function(error) NULL), note$checksum)) {
-        .stop("`x` reads its counts from {listed(note$files)}, which has changed since. Restore the file, or read it
-          into a new object.")
-      }
+    if (wasWritten(note$files, note$stamp) && !.stillHasCounts(note, session)) {
+      .stop("`x` reads its counts from {listed(note$files)}, which has changed since. Restore the file, or read it into
+        a new object.")
     }
   }
+  ledger <- if (length(read) > 0L) .readLedger(x)
+  written <- Filter(function(record) wasWritten(record[["file"]], record[["fileStamp"]]), ledger$results)
+  for (name in unique(names(written))) {
+    holding <- .holding(x, ledger, "results", name, session)
+    if (!holding$isOwn && any(written[[name]]$file %in% .filesOf(holding$held$values))) {
+      .stop("{quoted(name)} is read from {listed(written[[name]]$file)}, which has changed since. Restore the file, or
+        remove that assay and call denoise() again.")
+    }
+  }
+}
+
+.stillHasCounts <- function(note, session) {
+  state <- list(note$files, .fileStamp(note$files), note$checksum)
+  read <- function() .survey(.asCounts(unserialize(note$matrix), session), session)$checksum
+  if (!identical(state, .lastVerified$state) && !is.null(note$checksum)) {
+    .lastVerified$state <- if (identical(tryCatch(read(), error = function(error) NULL), note$checksum)) state
+  }
+  identical(state, .lastVerified$state)
 }
 
 .moveNotedFiles <- function(ledger, move) {

@@ -5,7 +5,8 @@
 #' [denoise()] keeps its fit in the object, under the method's name or under the `name` that it was given. If another
 #' result still rests on the fit of that name, the new one is named after its assay.
 #'
-#' Given the name of an assay, this returns the fit that made it, or else an error: never another fit. See
+#' Given the name of an assay, this returns the fit that made it, or else an error. But a name that was given to
+#' [runDecipher()] or [runVae()] always means that network; the fit of an assay of the same name is `"<name>.1"`. See
 #' [limpid-ledger] for what is kept, and for objects that were subset or combined.
 #'
 #' @param x A `SingleCellExperiment` or `Seurat` object.
@@ -24,7 +25,8 @@ getFit <- function(x, name = NULL) .findFit(x, .readLedger(x), name, "name")$fit
 #' `limpid.abundance`. `limpid.files` notes the files that counts were read from.
 #'
 #' A record has the `arguments` of its call, with the seed, and the `warnings` that the call gave. So
-#' `do.call(denoise, c(list(x), record$arguments))` repeats it. A network that was passed as `fit` is in [getFit()].
+#' `do.call(denoise, c(list(x), record$arguments))` repeats it, given a new `path` if it had one. A network that was
+#' passed as `fit` is in [getFit()].
 #'
 #' @section Results are known by their content:
 #' Subset, reorder, rename, bind or merge the object as you like. Each result is then one of these, and
@@ -93,6 +95,17 @@ NULL
   length(ids) > 0L && all(vapply(ids, identical, NA, fit$id))
 }
 
+# What the cells of `x` were called when a result of this fit was made; NULL if none tells.
+.formerNames <- function(x, ledger, fit, session) {
+  for (name in unique(names(Filter(function(record) identical(record[["fitId"]], fit$id), ledger$results)))) {
+    holding <- .holding(x, ledger, "results", name, session)
+    claim <- if (holding$isOwn && length(holding$claims) == 1L) holding$claims[[1L]]
+    if (identical(claim$record[["fitId"]], fit$id) && identical(holding$held$cells, colnames(x))) {
+      return(claim$record[["cells"]][claim$cells$places])
+    }
+  }
+}
+
 .replaceFit <- function(ledger, name, fit, session) {
   old <- ledger$fits[[name]]
   if (is.list(old) && !identical(old[c("method", "settings")], fit[c("method", "settings")])) {
@@ -114,6 +127,9 @@ NULL
   # A stored copy stays, since it may have been rotated.
   if (!.isStoredAs(ledger, wanted, fit)) {
     ledger <- .replaceFit(ledger, wanted, fit, session)
+  }
+  if (!is.null(record$arguments[["from"]])) {
+    record$arguments$from <- wanted
   }
   # A fit that was named after this result has no other use.
   spent <- setdiff(earlier[startsWith(as.character(earlier), name)], c(wanted, inUse))

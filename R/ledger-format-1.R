@@ -6,7 +6,7 @@
   ledger$fits[] <- lapply(ledger$fits, function(fit) {
     if (isOld(fit)) tryCatch(.checkFit(fit), limpid_error = function(error) fit) else fit
   })
-  for (kind in c("results", "embeddings", "trajectories", "abundance")) {
+  for (kind in setdiff(names(ledger), c("fits", "files"))) {
     ledger[[kind]][] <- Map(ledger[[kind]], names(ledger[[kind]]), f = function(record, name) {
       if (isOld(record)) .linkToFit(.addParts(record, kind, name), ledger$fits) else record
     })
@@ -16,6 +16,10 @@
 
 .linkToFit <- function(record, fits) {
   named <- unique(fits[names(fits) %in% record[["fit"]]])
+  # After cbind() each part has brought a fit of that name.
+  if (length(named) > 1L) {
+    named <- Filter(function(fit) is.list(fit) && identical(fit$data$cells, record[["cells"]]), named)
+  }
   fit <- if (length(named) == 1L && !isFALSE(record[["current"]])) named[[1L]]
   isOwn <- !is.null(fit) && identical(fit$method, record[["method"]] %||% fit$method)
   .with(record, formatVersion = .formatVersion, isUnsigned = TRUE, fitId = if (isOwn) fit[["id"]])

@@ -6,17 +6,25 @@
 #   isOwn     whether some of it is there, and all of that is limpid's
 #   own       for embeddings and columns: the parts that are limpid's, even if others are not
 #   held      for an assay: what .assayIn() gives
+#   asCounts  for an assay with a layer of counts: the holding of that layer
 
 .holding <- function(x, ledger, kind, name, session) {
   records <- unique(.recordsOf(x, ledger, kind, name))
   found <- if (length(records) == 0L) {
     list(claims = list(), isOwn = FALSE)
   } else if (kind == "results") {
-    .holdAssay(.assayIn(x, name), records, session)
+    .holdLayers(.assayIn(x, name), records, session)
   } else {
     .holdAnnotations(x, records, session)
   }
-  .with(found, name = name, records = records, own = found[["own"]], held = found[["held"]])
+  .with(
+    found,
+    name = name,
+    records = records,
+    own = found[["own"]],
+    held = found[["held"]],
+    asCounts = found[["asCounts"]]
+  )
 }
 
 # The names in the ledger and, after a merge, those that are recognised without it.
@@ -24,6 +32,18 @@
   recalled <- if (.losesState(x)) setdiff(names(.recalled(kind)), names(ledger[[kind]]))
   isFound <- function(name) .holding(x, ledger, kind, name, session)$isOwn
   as.character(c(unique(names(ledger[[kind]])), Filter(isFound, recalled)))
+}
+
+# A draw fills the counts too, and lives on there when it is normalised.
+.holdLayers <- function(held, records, session) {
+  found <- .holdAssay(held, records, session)
+  asCounts <- if (!is.null(held[["asCounts"]])) .holdAssay(held$asCounts, records, session)
+  if (isTRUE(asCounts$isOwn) && held$isNormalised) {
+    found <- asCounts
+  } else if (isFALSE(asCounts$isOwn)) {
+    found$held$others <- c(held$others, "counts")
+  }
+  .with(found, asCounts = asCounts)
 }
 
 .holdAssay <- function(held, records, session) {
@@ -110,12 +130,23 @@
 .checkAssayIsFree <- function(x, ledger, name, session) {
   if (name %in% .namesInUse(x)) {
     holding <- .holding(x, ledger, "results", name, session)
-    .refuseToReplace(if (!holding$isOwn) name)
+    .refuseToReplace(if (!holding$isOwn && !.isOwnWhereFilled(holding, session)) name)
     if (length(holding$held$others) > 0L) {
       .stop("{quoted(name)} also holds {listed(holding$held$others)}, which limpid did not make. Choose another `name`,
         or remove that first.")
     }
   }
+}
+
+# merge() gives zeros to the cells of an object that lacked the assay.
+.isOwnWhereFilled <- function(holding, session) {
+  held <- holding$held
+  filled <- if (is(held$values, "dgCMatrix")) which(diff(held$values@p) > 0L)
+  if (length(filled) %in% c(0L, ncol(held$values))) {
+    return(FALSE)
+  }
+  held <- .with(held, values = held$values[, filled, drop = FALSE], cells = held$cells[filled])
+  .holdAssay(held, holding$records, session)$isOwn
 }
 
 .checkAnnotationsAreFree <- function(x, embeddings = NULL, columns = NULL, own = NULL) {
@@ -143,6 +174,7 @@
 .sourceFinder <- function(x, session) {
   function(assay) {
     holding <- .holding(x, .readLedger(x), "results", assay, session)
-    if (holding$isOwn) holding$claims[[1L]]$record$source
+    own <- Find(function(layer) isTRUE(layer$isOwn), list(holding, holding$asCounts))
+    if (!is.null(own)) own$claims[[1L]]$record$source
   }
 }

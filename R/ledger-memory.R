@@ -12,7 +12,8 @@
       entry <- list(kind = kind, name = names(records[[kind]])[index], record = records[[kind]][[index]])
       isKnown <- vapply(.memory$entries, function(other) identical(other[names(entry)], entry), NA)
       if (!any(isKnown) && !isTRUE(entry$record[["isUnsigned"]])) {
-        .memory$entries <- c(list(.with(entry, bytes = as.double(utils::object.size(entry)))), .memory$entries)
+        entry$bytes <- as.double(utils::object.size(entry))
+        .memory$entries <- c(if (entry$bytes <= .mostRememberedBytes) list(entry), .memory$entries)
       }
     }
   }

@@ -13,7 +13,7 @@
   size <- dim(values)
   # Up to 2 million probes on each side, and a quarter of a small assay.
   most <- pmin(.mostAnchors, pmax(2e6 %/% rev(size), 4), pmax(size %/% 4, 4))
-  anchors <- list(NULL, if (!is(values, "DelayedArray") || !.isReadByGenes(values)) .evenlySpaced(size[2L], most[2L]))
+  anchors <- list(NULL, if (!.isReadByGenes(values)) .evenlySpaced(size[2L], most[2L]))
   ofCells <- .readAcross(values, 2L, anchors[[2L]])
   # Zeros tell no cells apart.
   filled <- rowSums(ofCells != 0)
@@ -46,6 +46,10 @@
   if (!is.null(lazily)) {
     return(lapply(list(lazily[[1L]], match(lazily[[2L]], signature[["cells"]])), .placed))
   }
+  # It is there, but under an operation that may change any value.
+  if (.hasSeed(held$values, function(recipe) identical(attr(recipe, "id"), signature[["id"]] %||% NA))) {
+    return(NULL)
+  }
   guesses <- lapply(1:2, .guessPlaces, signature, held)
   first <- lapply(guesses, function(guess) guess$named %||% guess$unmoved)
   asGuessed <- function() if (all(lengths(first) > 0L)) lapply(first, .placed)
@@ -69,7 +73,7 @@
 
 .placed <- function(places) list(places = places, has = !is.na(places))
 
-# Those that are possible: by name, and as they were.
+# Guesses at the places along a margin: those that its names give, and its present order.
 .guessPlaces <- function(margin, signature, held) {
   size <- dim(held$values)[margin]
   names <- list(held$genes, held$cells)[[margin]]

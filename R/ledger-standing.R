@@ -155,7 +155,7 @@
     if (!is.null(found)) list(record = record, fit = fit, genes = .placed(found$genes), cells = .placed(found$cells))
   }))
   standing <- list(name = name, records = fits, claims = claims, isOwn = TRUE, changed = NULL)
-  # Known parameters were made from nothing.
+  # A fit from given parameters has no counts that could change.
   state <- if (length(claims) > 0L) .judge(standing)$state else c("current", "stale")[1L + (length(fitted) > 0L)]
   .with(
     standing,

@@ -35,7 +35,7 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
     return(x)
   }
   pending <- Filter(.isPending, .matricesOf(x))
-  .checkFilesExist(pending, "`x` is read from ", ", which is gone. If it has moved, give the new path as `source`.")
+  .checkValuesExist(pending)
   .checkFilesUnchanged(x, pending, session)
   made <- if (is.null(path)) {
     .readIn(pending, session)
@@ -63,8 +63,8 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   .onThreads(session, lapply(matrices, read))
 }
 
-# Gives `after` a ledger that says nothing of other cells' expression, or of files. Lazy results are surest to be known
-# as they were `before`.
+# Gives `after` a ledger that says nothing of other cells' expression, or of files. Results are looked for in
+# `before`, where the lazy ones still carry their ids.
 .settleLedger <- function(before, after, session) {
   if (!.isContainer(after)) {
     return(after)
@@ -75,8 +75,9 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   after <- .mapInner(after, function(one) .settleLedger(inner[[turn <<- turn + 1L]], one, session))
   ledger <- .with(.readLedger(before), files = list())
   for (name in unique(names(ledger$results))) {
-    claims <- .holding(before, ledger, "results", name, session)$claims
-    records <- lapply(claims, .narrowRecord, .assayIn(after, name), session)
+    holding <- .holding(before, ledger, "results", name, session)
+    held <- if (.isPending(holding$held$values)) .assayIn(after, name) else holding$held
+    records <- lapply(holding$claims, .narrowRecord, held, session)
     ledger <- .putEntry(ledger, "results", name, NULL)
     ledger$results <- c(ledger$results, stats::setNames(records, rep(name, length(records))))
   }
@@ -93,22 +94,21 @@ materialize <- function(x, path = NULL, source = NULL, threads = NULL, verbose =
   if (isTRUE(record[["isUnsigned"]])) {
     return(record)
   }
-  rows <- which(claim$genes$has)
-  cells <- which(claim$cells$has)
-  isWhole <- all(claim$genes$has, claim$cells$has)
+  eachOnce <- function(margin) which(margin$has & !duplicated(margin$places, incomparables = NA))
+  rows <- eachOnce(claim$genes)
+  cells <- eachOnce(claim$cells)
+  isWhole <- all(c(length(rows), length(cells)) == dim(held$values))
   signature <- .signMatrix(if (isWhole) held$values else held$values[rows, cells, drop = FALSE], session)
   genes <- claim$genes$places[rows]
   places <- claim$cells$places[cells]
   counts <- record$counts
   counts[c("rows", "geneTotals")] <- lapply(counts[c("rows", "geneTotals")], `[`, genes)
   counts[c("cellKeys", "cellTotals")] <- lapply(counts[c("cellKeys", "cellTotals")], `[`, places)
-  files <- .filesOf(held$values)
   .with(
-    record,
+    .withFile(record, held$values),
     signature = .with(signature, names = list(held$genes[rows], held$cells[cells])),
     counts = counts,
-    factors = record$factors[places],
-    file = if (length(files) > 0L) files
+    factors = record$factors[places]
   )
 }
 

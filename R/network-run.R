@@ -80,7 +80,7 @@
   .writeLedger(.removeParts(x, .readCells(x), own), .putEntry(ledger, "trajectories", spent, NULL))
 }
 
-# That of an embedding, by any seed given.
+# The network behind the embedding of this name, unless the caller asks for another seed.
 .reusableFit.limpidNetwork <- function(method, ledger, name, input, seed) {
   records <- ledger$embeddings[names(ledger$embeddings) == name]
   fits <- unique(lapply(records, .fitOf, ledger = ledger))

@@ -122,7 +122,7 @@ whole and their cells named, keeps its captures; those of other cells are estima
 local or DEWAKSS fit applies only to all its own counts, in any order: denoise, then subset.
 
 A fit that is stored in \code{x} knows its cells by their counts, whatever they are called. On a subset of them it gives
-the values that it gives them in the whole, on the same scale.
+the values that it gives them in the whole, on the same scale; only fractional counts are rounded anew.
 }
 
 \examples{

@@ -19,7 +19,8 @@ The fit.
 result still rests on the fit of that name, the new one is named after its assay.
 }
 \details{
-Given the name of an assay, this returns the fit that made it, or else an error: never another fit. See
+Given the name of an assay, this returns the fit that made it, or else an error. But a name that was given to
+\code{\link[=runDecipher]{runDecipher()}} or \code{\link[=runVae]{runVae()}} always means that network; the fit of an assay of the same name is \code{"<name>.1"}. See
 \link{limpid-ledger} for what is kept, and for objects that were subset or combined.
 }
 \examples{

@@ -58,8 +58,8 @@ counts are read from disk; limits on non-zeros are checked after one read.
 \item \strong{Results} take at most \code{getOption("limpid.maxDense")} bytes (4 GB): dense values, densities, gene patterns, draws
 of parameters and MCMC samples. That does not bind \code{as.matrix()} of a lazy result.
 \item \strong{Working memory} takes at most \code{getOption("limpid.maxMemory")} bytes. The default is the memory that is free:
-the machine's, or less under a \code{ulimit} or the limit of a container or a scheduler (a cgroup). On Windows there is
-no default.
+the machine's, or less under a \code{ulimit} or the limit of a container or a scheduler (a cgroup). On macOS it is the
+installed memory. The option replaces that check, so too high a value can end R.
 \item \strong{A sparse matrix in memory} has at most 2^31 - 1 non-zeros. That includes the results of \code{\link[=freemanTukey]{freemanTukey()}} and
 \code{\link[=splitMolecules]{splitMolecules()}}, and what \code{\link[=compareDenoisers]{compareDenoisers()}} gives to a function. Input on disk has no limit.
 \item \strong{A count} is at most 2^32.

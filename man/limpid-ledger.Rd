@@ -10,7 +10,8 @@ Beside its assays, embeddings and cell columns, limpid keeps a ledger in \code{m
 }
 \details{
 A record has the \code{arguments} of its call, with the seed, and the \code{warnings} that the call gave. So
-\code{do.call(denoise, c(list(x), record$arguments))} repeats it. A network that was passed as \code{fit} is in \code{\link[=getFit]{getFit()}}.
+\code{do.call(denoise, c(list(x), record$arguments))} repeats it, given a new \code{path} if it had one. A network that was
+passed as \code{fit} is in \code{\link[=getFit]{getFit()}}.
 }
 \section{Results are known by their content}{
 

@@ -167,7 +167,7 @@ legalValues <- list(
 # Refusals that have a reason to speak of something other than the argument.
 otherReasons <- c(
   `drawCounts fit` = "holds no fit",
-  `exportH5AD draws` = "must be a matrix",
+
   `fitDecipher subsetRow` = "at least 2 genes",
   `fitDewakss subsetRow` = "`pcs` goes up to",
   `fitVae subsetRow` = "at least 2 genes",

@@ -58,6 +58,95 @@ test_that("what the user put beside a result is not replaced with it", {
   SingleCellExperiment::altExp(x) <- withAssay(inner, "scaled", assayOf(inner) - 1)
   expectRefusal(denoised(x), "also holds \"scaled\"")
   expect_s3_class(plotDenoised(x), "ggplot")
+  SingleCellExperiment::altExp(x) <- SummarizedExperiment::`rowData<-`(inner, value = data.frame(note = 1:5))
+  expectRefusal(denoised(x, genes = 1:5), "also holds \"note\"")
+  inner$cluster <- cells$cellType
+  SingleCellExperiment::altExp(x) <- inner
+  expectRefusal(denoised(x, genes = 1:5), "also holds \"cluster\"")
+})
+
+test_that("any delayed edit of a lazy assay makes it the user's", {
+  x <- denoised(cells, output = "lazy")
+  values <- assayOf(x)
+  top <- max(as.matrix(values))
+  values[2L, 2L] <- 99
+  for (edited in list(values, DelayedArray::pmin2(assayOf(x), top - 1e-6))) {
+    expect_identical(standingOf(withAssay(x, "denoised", edited)), "foreign")
+  }
+})
+
+test_that("the file behind a result is missed when it is gone, and when it holds another", {
+  path <- withr::local_tempfile()
+  x <- denoised(cells, output = "hdf5", path = path)
+  Sys.setFileTime(path, Sys.time() - 100)
+  expect_identical(assayOf(materialize(x)), assayOf(result))
+  unlink(path)
+  for (use in list(plotDenoised, exportedAs, varianceSpectrum, materialize)) {
+    expectRefusal(use(x), "which is gone")
+  }
+  expect_warning(reportOf(x), "which is gone")
+  denoised(cells, scale = "counts", output = "hdf5", path = path)
+  expectRefusal(materialize(x), "has changed since")
+  expectRefusal(exportedAs(x), "has changed since")
+})
+
+test_that("repeated cells and genes keep their result through materialize()", {
+  x <- result[c(1:120, 3L), c(1:90, 1:20)]
+  expect_identical(standingOf(materialize(x)), standingOf(x))
+  expect_identical(plotDenoised(materialize(x[1:120, ]), 5L)$data, plotDenoised(x[1:120, ], 5L)$data)
+})
+
+test_that("a stored fit knows renamed cells among fewer genes by its result", {
+  x <- result[1:50, 90:11]
+  colnames(x) <- paste0("run1_", colnames(x))
+  expect_equal(unname(assayOf(denoise(x, from = "posterior", verbose = FALSE))), unname(assayOf(x)))
+})
+
+test_that("a record repeats a call that was given a fit", {
+  shallow <- cells[1:100, order(Matrix::colSums(counts))[1:30]]
+  calls <- list(
+    denoised(shallow, getFit(result)),
+    denoised(shallow, getFit(result), scale = "counts"),
+    denoised(embedded, getFit(result), name = "decipher")
+  )
+  for (x in calls) {
+    arguments <- S4Vectors::metadata(x)$limpid.results[[1L]]$arguments
+    again <- do.call(denoise, c(list(x, verbose = FALSE), arguments))
+    expect_equal(assayOf(again, arguments$name), assayOf(x, arguments$name))
+  }
+})
+
+test_that("patterns and covariances go by the names that genes have now", {
+  x <- embedded
+  rownames(x)[1:60] <- paste0("SYMBOL", 1:60)
+  before <- genePatterns(embedded, genes = c(3L, 70L), seed = 1L)
+  before$gene[before$gene == rownames(embedded)[3L]] <- "SYMBOL3"
+  for (genes in list(c(3L, 70L), rownames(x)[c(3L, 70L)], rownames(embedded)[c(3L, 70L)])) {
+    expect_identical(genePatterns(x, genes = genes, seed = 1L), before)
+  }
+  expect_identical(geneCovariances(x)$gene, rownames(x)[match(geneCovariances(embedded)$gene, rownames(embedded))])
+})
+
+test_that("an export names no source for a layer whose counts were replaced", {
+  path <- withr::local_tempfile(fileext = ".h5ad")
+  expect_warning(exportH5AD(withAssay(result, "counts", counts[, 90:1]), path), "names no source")
+  expect_false("source" %in% names(rhdf5::h5read(path, "uns/limpid/assays/denoised")))
+})
+
+test_that("draws are exported with their own cells, genes and counts", {
+  x <- bare(result)
+  x$number <- 1:90 + 0
+  SummarizedExperiment::rowData(x)$number <- 1:120 + 0
+  for (cells in list(90:1, 7:3)) {
+    path <- withr::local_tempfile(fileext = ".h5ad")
+    exportH5AD(x, path, draws = drawCounts(x, genes = 120:1, cells = cells, verbose = FALSE))
+    expect_equal(c(rhdf5::h5read(path, "obs/number")), cells)
+    expect_equal(c(rhdf5::h5read(path, "var/number")), 120:1)
+    expect_equal(c(rhdf5::h5read(path, "layers/original_counts/data")), counts[120:1, cells]@x)
+  }
+  draws <- drawCounts(result, cells = 5:9, verbose = FALSE)
+  expectRefusal(exportH5AD(withAssay(result, "counts", smallCounts(2L)), tempfile(), draws = draws), "other counts")
+  expect_true(file.exists(exportH5AD(result[, 20:1], withr::local_tempfile(), draws = draws)))
 })
 
 test_that("logcounts that were normalised again are not exported as denoised", {

@@ -1,6 +1,6 @@
 # Each fixture was saved by the release of its format, beside what that release read from it. Never make one again.
 
-readSaved <- function(name) readRDS(test_path("fixtures", paste0(name, "-format-1.rds")))
+readSaved <- function(name, format = 1L) readRDS(test_path("fixtures", paste0(name, "-format-", format, ".rds")))
 
 # Other CPUs round single precision in another order.
 expectAsSaved <- function(found, saved, label) expect_equal(found, saved, tolerance = 1e-4, label = label)
@@ -52,6 +52,30 @@ for (kind in c("experiment", "seurat")) {
     expect_identical(getFit(x, "denoised")$settings$pcs, 2L)
   })
 }
+
+test_that("saved signatures and keys are recognised, without names and in another order", {
+  saved <- readSaved("experiment", 2L)
+  expectAsSaved(readingsOf(saved$object), saved$readings, "readings")
+  x <- `dimnames<-`(saved$object, list(NULL, NULL))[, 48:1]
+  ledger <- .readLedger(x)
+  expect_true(all(lengths(ledger[.recordKinds]) > 0L))
+  for (kind in c("fits", .recordKinds)) {
+    expect_identical(unique(vapply(names(ledger[[kind]]), standingOf, "", x = x, kind = kind)), "current", label = kind)
+  }
+  expect_identical(standingOf(saved$object[2:5, 3:9], "decoded"), "subset")
+})
+
+test_that("a saved result keeps its fit and its scale when it is bound to a new one", {
+  old <- readSaved("experiment")$object
+  SingleCellExperiment::altExps(old) <- NULL
+  new <- old[, 1:30]
+  colnames(new) <- paste0("new", 1:30)
+  new <- denoise(new, pcs = 2, output = "lazy", verbose = FALSE)
+  both <- BiocGenerics::cbind(old, new)
+  expect_identical(standingOf(both), "combined")
+  expect_identical(getFit(both[, 1:48], "denoised"), getFit(old, "denoised"))
+  expect_equal(shownValues(plotDenoised(both, 3L), 1L)[, 1:48], c(shownValues(plotDenoised(old, 3L), 1L)))
+})
 
 test_that("a saved data frame of abundance is summarised as it was", {
   saved <- readSaved("experiment")

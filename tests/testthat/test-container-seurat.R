@@ -163,3 +163,30 @@ test_that("a fit applies to a subset of one cell", {
   expect_identical(as.matrix(found), linear(smallCounts()[, 7L, drop = FALSE], fit))
   expect_equal(as.matrix(found), linear(smallCounts(), fit)[, 7L, drop = FALSE])
 })
+
+test_that("a draw that was normalised is still limpid's, and is not taken for the raw counts", {
+  x <- denoised(smallSeurat(), summary = "sample", name = "draw", seed = 1L)
+  draw <- as.matrix(layerOf(x, "draw"))
+  SeuratObject::DefaultAssay(x) <- "draw"
+  x <- Seurat::NormalizeData(x, verbose = FALSE)
+  expect_identical(layerOf(denoised(x)), layerOf(denoised(smallSeurat())))
+  expect_equal(c(shownValues(plotDenoised(x, 4L), 2L)), unname(draw[4L, ]))
+  path <- exportH5AD(x, withr::local_tempfile(), "draw", verbose = FALSE)
+  expect_equal(c(rhdf5::h5read(path, "X/data")), draw[draw != 0])
+  expect_identical(as.matrix(layerOf(denoised(x, summary = "sample", name = "draw", seed = 1L), "draw")), draw)
+})
+
+test_that("counts and totals that the user put with a result are not replaced with it", {
+  x <- smallSeurat()
+  x$nCount_denoised <- seq_len(ncol(x))
+  x <- denoised(x)
+  expect_equal(unname(x$nCount_denoised), seq_len(ncol(x)))
+  x[["denoised"]] <- SeuratObject::SetAssayData(x[["denoised"]], "counts", smallCounts())
+  expectRefusal(denoised(x), "also holds \"counts\"")
+})
+
+test_that("a result is replaced after a merge with an object that had none", {
+  other <- smallSeurat(smallCounts(2L))
+  merged <- suppressWarnings(merge(denoised(smallSeurat()), other, add.cell.ids = c("a", "b")))
+  expect_identical(ncol(layerOf(denoised(merged))), 2L * ncol(other))
+})

@@ -96,7 +96,13 @@ outcomeWith <- function(spare, work, resource = c(as = "VmSize")) {
     tryCatch(is.null(work()), error = function(error) TRUE)
   })
   failed <- suppressWarnings(parallel::mccollect(job))[[1L]]
-  if (is.null(failed)) "abort" else if (isFALSE(failed)) "result" else "error"
+  if (is.null(failed)) {
+    "abort"
+  } else if (isFALSE(failed)) {
+    "result"
+  } else {
+    "error"
+  }
 }
 
 test_that("under a cap on memory a method ends in a result or an error, and never ends R", {
