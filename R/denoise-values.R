@@ -71,16 +71,16 @@
     return(NULL)
   }
   places <- claim$cells$places
-  isOwn <- identical(fit$data$cells, record[["cells"]]) && identical(fit$data$dim[2L], record$nCells) && !anyNA(places)
-  if (isOwn && record$scale == "input") {
-    return(fit$factors[places])
-  }
   input <- .loadCounts(pairing$input, session, assumeCounts = TRUE, reads = "values")
-  if (isOwn && is.null(input$sizeFactors)) {
-    depth <- fit$data$givenDepth %||% fit$data$cellTotals
-    return(.logScale(.with(input, givenDepth = depth[places], meanDepth = mean(depth)))$sizeFactors)
+  now <- (if (record$scale == "log") .logScale(input)$sizeFactors else .depthFactors(.depthOf(input)))[pairing$cells]
+  isOwn <- identical(fit$data$cells, record[["cells"]]) && identical(fit$data$dim[2L], record$nCells)
+  depth <- fit$data$givenDepth %||% fit$data$cellTotals
+  fitted <- if (isOwn && record$scale == "input") {
+    fit$factors
+  } else if (isOwn && is.null(input$sizeFactors)) {
+    .logScale(.with(input, givenDepth = depth))$sizeFactors
   }
-  (if (record$scale == "log") .logScale(input)$sizeFactors else .depthFactors(.depthOf(input)))[pairing$cells]
+  if (is.null(fitted)) now else ifelse(is.na(places), now, fitted[places])
 }
 
 .describeUnits <- function(record) {

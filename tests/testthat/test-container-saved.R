@@ -74,7 +74,10 @@ test_that("a saved result keeps its fit and its scale when it is bound to a new 
   both <- BiocGenerics::cbind(old, new)
   expect_identical(standingOf(both), "combined")
   expect_identical(getFit(both[, 1:48], "denoised"), getFit(old, "denoised"))
-  expect_equal(shownValues(plotDenoised(both, 3L), 1L)[, 1:48], c(shownValues(plotDenoised(old, 3L), 1L)))
+  expect_equal(
+    shownValues(plotDenoised(both, 3L, from = "denoised"), 1L)[, 1:48],
+    c(shownValues(plotDenoised(old, 3L, from = "denoised"), 1L))
+  )
 })
 
 test_that("a saved data frame of abundance is summarised as it was", {
