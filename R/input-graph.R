@@ -3,7 +3,8 @@
 # Either a dgCMatrix of affinities or list(index, distance), with a row for each cell.
 .readGraph <- function(graph, input) {
   if (.isString(graph)) {
-    graph <- .graphIn(input$container, .chooseStored(graph, .graphNames(input$container), "graph", "graph"))
+    name <- .chooseStored(graph, .graphNames(input$container), "graph", "graph")
+    graph <- .graphIn(input$container, name)
   }
   graph <- .plainGraph(graph)
   if (is.list(graph) && !is.data.frame(graph)) .readNeighborLists(graph, input) else .readAffinities(graph, input)
