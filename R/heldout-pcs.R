@@ -50,14 +50,10 @@ choosePCs <- function(
 
   halves <- .transformedHalves(input, cells, session)
   genes <- rows[input$geneTotals[rows] > 0]
-  repeat {
-    sums <- .callNative(native_cross_validate, session, "Cross-validating", c(halves, list(genes = genes, pcs = pcs)))
-    losses <- sums[-1L] / length(rows) / ncol(halves$train)
-    if (which.min(losses) < pcs || pcs == most || !is.null(maxPcs)) {
-      break
-    }
-    pcs <- as.integer(min(2L * pcs, most))
-  }
+  asked <- list(genes = genes, pcs = pcs, mostPcs = if (is.null(maxPcs)) most else pcs)
+  sums <- .callNative(native_cross_validate, session, "Cross-validating", c(halves, asked))
+  losses <- sums[-1L] / length(rows) / ncol(halves$train)
+  pcs <- length(losses)
   if (which.min(losses) == pcs && pcs > 1L && pcs < most) {
     .inform(session, "The loss still falls at {pcs} PCs. A larger `maxPcs` may do better.")
   }

@@ -4,8 +4,8 @@ use extendr_api::prelude::*;
 use limpid_core::counts::{Counts, Packed, genes_seen};
 use limpid_core::neighbors::{Metric, Neighbor, Neighbors, Search, find_neighbors, neighbors_need};
 use limpid_core::pca::{
-    cross_validation_losses, cross_validation_need, pca, pca_need, spectrum_need,
-    standardized_gram, symmetric_eigenvalues,
+    CrossValidation, cross_validation_need, pca, pca_need, spectrum_need, standardized_gram,
+    symmetric_eigenvalues,
 };
 use limpid_core::{Progress, Result};
 
@@ -51,7 +51,9 @@ fields! {
         train: Source<'a>,
         test: Source<'a>,
         genes: Positions,
+        // Doubled while the last is the best, up to `most_pcs`.
         pcs: usize,
+        most_pcs: usize,
     }
 
     struct NeighborsCall<'a> {
@@ -111,13 +113,21 @@ fn native_pca(call: Robj) -> List {
 
 #[extendr]
 fn native_cross_validate(call: Robj) -> List {
-    reply(&call, |CrossValidateCall { train, test, genes, pcs }, session| {
-        let need =
-            cross_validation_need(&session.size(&train)?, &session.size(&test)?, &genes, pcs);
-        let losses = session.run(need, |progress| {
-            let (train, test) = (pack(&train, &genes, progress)?, pack(&test, &genes, progress)?);
-            cross_validation_losses(&train, &test, pcs, progress.part(0.9))
+    reply(&call, |CrossValidateCall { train, test, genes, mut pcs, most_pcs }, session| {
+        let sizes = (session.size(&train)?, session.size(&test)?);
+        let need = |pcs| cross_validation_need(&sizes.0, &sizes.1, &genes, pcs);
+        let (mut halves, mut losses) = session.run(need(pcs), |progress| {
+            let mut halves = CrossValidation::new(
+                pack(&train, &genes, progress)?,
+                pack(&test, &genes, progress)?,
+            );
+            let losses = halves.losses(pcs, progress.part(0.9))?;
+            Ok((halves, losses))
         })?;
+        while pcs < most_pcs && (1..pcs).all(|fewer| losses[pcs] < losses[fewer]) {
+            pcs = most_pcs.min(2 * pcs);
+            losses = session.run(need(pcs), |progress| halves.losses(pcs, progress))?;
+        }
         Ok(losses.into())
     })
 }

@@ -49,66 +49,89 @@ pub fn random_panel(len: usize, draw: usize) -> Vec<Row> {
         .collect()
 }
 
-/// `wanted` is at most the operator's size, which is the length of `start`. `floor` is an eigenvalue
-/// that the operator cannot tell from zero.
-pub fn largest_eigenpairs(
-    apply: impl Fn(&[Row]) -> Result<Vec<Row>>,
-    start: Vec<Row>,
-    wanted: usize,
-    floor: f64,
-    effort: Effort,
-    progress: Progress<'_>,
-) -> Result<Eigenpairs> {
-    let size = start.len();
-    let mut basis = Basis { size, vectors: Vec::new() };
-    // Column j of the operator in the basis, down to the end of j's own block.
-    let mut projected: Vec<Vec<f64>> = Vec::new();
-    let expected = effort.expected_vectors(wanted).min(size);
-    let mut next_check = expected;
-    let (mut panel, mut small) = (start, Vec::new());
-    loop {
-        let first = basis.len();
-        basis.append(&mut panel, small);
-        panel = apply(&panel)?;
+/// A basis that is grown on demand, so asking for more eigenpairs goes on from the last answer.
+pub struct Lanczos {
+    basis: Basis,
+    /// Column j of the operator in the basis, down to the end of j's own block.
+    projected: Vec<Vec<f64>>,
+    /// The next block, and what the last projection took out of it.
+    panel: Vec<Row>,
+    removed: Vec<Row>,
+    /// Where the last block begins.
+    first: usize,
+}
+
+impl Lanczos {
+    /// The length of `start` is the operator's size.
+    pub fn new(start: Vec<Row>) -> Self {
+        let basis = Basis { size: start.len(), vectors: Vec::new() };
+        Self { basis, projected: Vec::new(), panel: start, removed: Vec::new(), first: 0 }
+    }
+
+    fn step(&mut self, apply: impl Fn(&[Row]) -> Result<Vec<Row>>) -> Result<()> {
+        let Self { basis, projected, panel, removed, first } = self;
+        *first = basis.len();
+        basis.append(panel, std::mem::take(removed));
+        *panel = apply(panel)?;
         // In exact arithmetic only the last two blocks overlap the product.
         let near = first.saturating_sub(Row::LEN);
-        let large = basis.remove_from(&mut panel, near);
-        small = basis.remove_from(&mut panel, 0);
-        projected.extend((0..basis.len() - first).map(|lane| {
+        let large = basis.remove_from(panel, near);
+        *removed = basis.remove_from(panel, 0);
+        projected.extend((0..basis.len() - *first).map(|lane| {
             let entry = |row: usize| {
                 row.checked_sub(near).map_or(0.0, |at| f64::from(large[at].0[lane]))
-                    + f64::from(small[row].0[lane])
+                    + f64::from(removed[row].0[lane])
             };
             (0..basis.len()).map(entry).collect()
         }));
-        progress
-            .advance((basis.len().min(expected) - first.min(expected)) as f64 / expected as f64)?;
-        if basis.len() < next_check {
-            continue;
-        }
+        Ok(())
+    }
 
-        let (values, rotation) = eigenpairs_of(&projected, wanted)?;
-        let overlaps = overlaps_of(&panel);
-        let excess = |pair: usize| {
-            let tail: Vec<f64> =
-                (first..basis.len()).map(|row| f64::from(rotation[(row, pair)])).collect();
-            let square: f64 = tail
-                .iter()
-                .zip(&overlaps)
-                .map(|(y, row)| y * tail.iter().zip(row).map(|(z, x)| z * x).sum::<f64>())
-                .sum();
-            let allowed = (TOLERANCE * (values[0] * values[pair]).sqrt())
-                .max(RESOLUTION * values[0])
-                .max(floor);
-            square.max(0.0).sqrt() / allowed.max(f64::MIN_POSITIVE)
-        };
-        let excess = (0..wanted).map(excess).fold(0.0, f64::max);
-        if excess <= 1.0 || effort == Effort::Rough || basis.len() == size {
-            return Ok(Eigenpairs { panels: basis.rotated(rotation.as_ref()), values });
+    /// `wanted` is from one to the operator's size. `floor` is an eigenvalue that the operator cannot
+    /// tell from zero.
+    pub fn largest_eigenpairs(
+        &mut self,
+        apply: impl Fn(&[Row]) -> Result<Vec<Row>>,
+        wanted: usize,
+        floor: f64,
+        effort: Effort,
+        progress: Progress<'_>,
+    ) -> Result<Eigenpairs> {
+        let size = self.basis.size;
+        let expected = effort.expected_vectors(wanted).min(size);
+        let mut next_check = expected;
+        progress.advance(self.basis.len().min(expected) as f64 / expected as f64)?;
+        loop {
+            while self.basis.len() < next_check {
+                self.step(&apply)?;
+                let added = self.basis.len().min(expected) - self.first.min(expected);
+                progress.advance(added as f64 / expected as f64)?;
+            }
+
+            let (basis, first) = (&self.basis, self.first);
+            let (values, rotation) = eigenpairs_of(&self.projected, wanted)?;
+            let overlaps = overlaps_of(&self.panel);
+            let excess = |pair: usize| {
+                let tail: Vec<f64> =
+                    (first..basis.len()).map(|row| f64::from(rotation[(row, pair)])).collect();
+                let square: f64 = tail
+                    .iter()
+                    .zip(&overlaps)
+                    .map(|(y, row)| y * tail.iter().zip(row).map(|(z, x)| z * x).sum::<f64>())
+                    .sum();
+                let allowed = (TOLERANCE * (values[0] * values[pair]).sqrt())
+                    .max(RESOLUTION * values[0])
+                    .max(floor);
+                square.max(0.0).sqrt() / allowed.max(f64::MIN_POSITIVE)
+            };
+            let excess = (0..wanted).map(excess).fold(0.0, f64::max);
+            if excess <= 1.0 || effort == Effort::Rough || basis.len() == size {
+                return Ok(Eigenpairs { panels: basis.rotated(rotation.as_ref()), values });
+            }
+            // A check costs as much as many steps. Near the end, 6% more vectors gain about a digit.
+            let growth = 0.06 * (excess.log10() + 0.5);
+            next_check = (basis.len() + ((growth * basis.len() as f64) as usize).max(1)).min(size);
         }
-        // A check costs as much as many steps. Near the end, 6% more vectors gain about a digit.
-        let growth = 0.06 * (excess.log10() + 0.5);
-        next_check = (basis.len() + (growth * basis.len() as f64) as usize).min(size);
     }
 }
 

@@ -28,7 +28,7 @@ pub fn pca_need(size: &Size, components: usize) -> Need {
     Need::with_products(pca_bytes(size, (components, Effort::Converged), usize::MAX))
 }
 
-/// Of packing both halves for [`super::cross_validation_losses`].
+/// Of packing both halves for [`super::CrossValidation`].
 pub fn cross_validation_need(
     train: &Size,
     test: &Size,

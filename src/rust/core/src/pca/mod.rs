@@ -9,9 +9,9 @@ mod tests;
 
 use ndarray::{Array2, Axis};
 
-pub use cross_validation::cross_validation_losses;
+pub use cross_validation::CrossValidation;
 pub use lanczos::Effort;
-use lanczos::{RESOLUTION, largest_eigenpairs, random_panel};
+use lanczos::{Lanczos, RESOLUTION, random_panel};
 pub(crate) use memory::pca_bytes;
 pub use memory::{cross_validation_need, pca_need, spectrum_need};
 pub use spectrum::{standardized_gram, symmetric_eigenvalues};
@@ -31,7 +31,7 @@ pub struct Pca {
 }
 
 pub fn pca(matrix: &Packed, components: usize, progress: Progress<'_>) -> Result<Pca> {
-    pca_with(matrix, components, Effort::Converged, progress)
+    pca_with(matrix, components, Effort::Converged, &mut None, progress)
 }
 
 /// The PCA of some `genes` of the counts, which must rise, after `transform(gene, cell, value)`.
@@ -56,7 +56,7 @@ pub fn pca_of_counts(
     sample.truncate(most_cells);
     sample.sort_unstable();
     let matrix = pack(&sample)?;
-    let mut found = pca_with(&matrix, components, effort, progress.part(0.9))?;
+    let mut found = pca_with(&matrix, components, effort, &mut None, progress.part(0.9))?;
     if sample.len() < n_cells {
         let (centre, cells): (_, Vec<usize>) = ({ matrix }.means, (0..n_cells).collect());
         let mut scores = Array2::zeros((n_cells, components));
@@ -70,10 +70,12 @@ pub fn pca_of_counts(
     Ok(found)
 }
 
+/// `kept` is the basis from an earlier call on this matrix, if any.
 fn pca_with(
     matrix: &Packed,
     components: usize,
     effort: Effort,
+    kept: &mut Option<Lanczos>,
     progress: Progress<'_>,
 ) -> Result<Pca> {
     let (n_cells, n_genes) = (matrix.n_cells(), matrix.n_genes());
@@ -94,34 +96,26 @@ fn pca_with(
 
     // The basis lives on the shorter side. Either way it starts from the genes, so that the order of
     // the cells does not matter.
-    let start = random_panel(n_genes, 0);
-    let pairs = if n_genes <= n_cells {
-        largest_eigenpairs(
-            |panel| to_genes(&to_cells(panel)?),
-            start,
-            wanted,
-            floor,
-            effort,
-            progress,
-        )?
-    } else {
-        largest_eigenpairs(
-            |panel| to_cells(&to_genes(panel)?),
-            to_cells(&start)?,
-            wanted,
-            floor,
-            effort,
-            progress,
-        )?
+    let on_genes = n_genes <= n_cells;
+    let lanczos = match kept {
+        Some(lanczos) => lanczos,
+        None => {
+            let start = random_panel(n_genes, 0);
+            kept.insert(Lanczos::new(if on_genes { start } else { to_cells(&start)? }))
+        }
     };
+    let apply = |panel: &[Row]| {
+        if on_genes { to_genes(&to_cells(panel)?) } else { to_cells(&to_genes(panel)?) }
+    };
+    let pairs = lanczos.largest_eigenpairs(apply, wanted, floor, effort, progress)?;
     // Rounding alone can raise an eigenvalue to several times the resolution.
     let least = (10.0 * RESOLUTION * pairs.values[0]).max(floor);
     for (values, mut panel) in pairs.values.chunks(Row::LEN).zip(pairs.panels) {
-        if n_genes > n_cells {
+        if !on_genes {
             panel = to_genes(&panel)?;
         }
         let factor = |lane: usize| match values.get(lane).filter(|&&value| value > least) {
-            Some(value) if n_genes > n_cells => value.sqrt().recip() as f32,
+            Some(value) if !on_genes => value.sqrt().recip() as f32,
             Some(_) => 1.0,
             None => 0.0,
         };

@@ -69,11 +69,27 @@ fn threads_do_not_change_a_bit() {
 }
 
 #[test]
+fn cross_validation_that_goes_on_equals_a_fresh_one() {
+    let monitor = Monitor::default();
+    for (rows, columns) in [(700, 600), (600, 700), (60, 40)] {
+        let half = |seed| Matrix::random(rows, columns, seed).packed();
+        let [mut resumed, mut fresh] = [(); 2].map(|()| CrossValidation::new(half(4), half(5)));
+        resumed.losses(3, monitor.progress()).unwrap();
+        let [resumed, fresh] =
+            [&mut resumed, &mut fresh].map(|halves| halves.losses(30, monitor.progress()).unwrap());
+        assert_eq!(resumed.len(), 31);
+        resumed
+            .into_iter()
+            .zip(fresh)
+            .for_each(|(resumed, fresh)| assert_near(resumed, fresh, 1e-6));
+    }
+}
+
+#[test]
 fn cross_validation_equals_explicit_reconstruction() {
     let (train, test) = (Matrix::random(60, 40, 4), Matrix::random(60, 40, 5));
-    let losses =
-        cross_validation_losses(&train.packed(), &test.packed(), 12, Monitor::default().progress())
-            .unwrap();
+    let mut halves = CrossValidation::new(train.packed(), test.packed());
+    let losses = halves.losses(12, Monitor::default().progress()).unwrap();
     let ours = centred(&train, &train);
     let svd = ours.thin_svd().unwrap();
     for (rank, loss) in losses.into_iter().enumerate() {
