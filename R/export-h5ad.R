@@ -60,11 +60,7 @@ exportH5AD <- function(
     .refuse("assays", "the names of assays", assays)
   }
   x <- .openPath(x, NULL, session)$x
-  isList <- function(value) is.list(value) && !is.data.frame(value) && length(value) > 0L
-  if (!is.null(draws) && (!isList(draws) || any(lengths(lapply(draws, dim)) != 2L) || isList(x))) {
-    .refuse("draws", "a list of matrices for one `x`, as drawCounts() returns", draws)
-  }
-  sets <- draws %||% if (isList(x)) x else list(x)
+  sets <- .setsToExport(x, draws)
   paths <- if (length(sets) == 1L) path else paste0(sub("[.]h5ad$", "", path), "_", seq_along(sets) - 1L, ".h5ad")
   .checkPaths(paths, overwrite)
   .checkNotSources(c(sets, if (!is.null(draws)) list(x)), paths)
@@ -96,6 +92,15 @@ exportH5AD <- function(
       .writeH5ad(drafts[index], plans[[index]], compression, session)
     })
   })
+}
+
+# One for each file.
+.setsToExport <- function(x, draws) {
+  isList <- function(value) is.list(value) && !is.data.frame(value) && length(value) > 0L
+  if (!is.null(draws) && (!isList(draws) || any(lengths(lapply(draws, dim)) != 2L) || isList(x))) {
+    .refuse("draws", "a list of matrices for one `x`, as drawCounts() returns", draws)
+  }
+  draws %||% if (isList(x)) x else list(x)
 }
 
 # Replacing the file behind an on-disk assay would break the object that is being written.
@@ -170,26 +175,34 @@ exportH5AD <- function(
     .with(matrix, made = .sharedDescription(holding))
   }
   matrices <- c(first, lapply(stats::setNames(nm = assays %||% if (is.null(first)) contents$usual), fetch))
-  # The name of the counts that are to go with the first.
-  source <- if (!is.null(first)) contents$nameOf(first$draw$made[["source"]]) %||% contents$names[1L]
-  for (name in intersect(setdiff(names(matrices), names(first)), names(holder$results))) {
-    holding <- holder$results[[name]]
-    own <- contents$nameOf(holding$claims[[1L]]$record$source)
-    isFirst <- name == names(matrices)[1L]
-    if (!is.null(.pairWithCounts(holder$x, holding, session))) {
-      source <- if (isFirst) own else source
-      next
-    }
+  sources <- .countsBehind(holder, setdiff(names(matrices), names(first)), originalCounts && is.null(first), session)
+  for (name in names(which(is.na(sources)))) {
     matrices[[name]]$made$source <- NULL
-    if ((isFirst && originalCounts) || isTRUE(own %in% names(matrices))) {
-      .warn(session, "`x` no longer holds the counts that {quoted(name)} was made from, so the file names no source and
-        has no `original_counts` for it.")
-    }
+  }
+  source <- if (is.null(first)) {
+    unname(sources[names(matrices)[1L]])
+  } else {
+    contents$nameOf(first$draw$made[["source"]]) %||% contents$names[1L]
   }
   if (originalCounts && !"original_counts" %in% names(matrices) && isTRUE(source %in% contents$names)) {
     matrices$original_counts <- .with(fetch(source), name = source)
   }
   matrices
+}
+
+# For each result among `assays`, the name of the counts that it was made from; NA if they are no longer those.
+.countsBehind <- function(holder, assays, firstNeedsCounts, session) {
+  vapply(holder$results[intersect(assays, names(holder$results))], FUN.VALUE = "", function(holding) {
+    source <- holder$contents$nameOf(holding$claims[[1L]]$record$source)
+    if (!is.null(.pairWithCounts(holder$x, holding, session))) {
+      return(source)
+    }
+    if (source %in% assays || (firstNeedsCounts && holding$name == assays[1L])) {
+      .warn(session, "`x` no longer holds the counts that {quoted(holding$name)} was made from, so the file names no
+        source and has no `original_counts` for it.")
+    }
+    NA_character_
+  })
 }
 
 # What the records of a combined result agree on; NULL unless that includes its meaning.

@@ -188,5 +188,5 @@ test_that("counts and totals that the user put with a result are not replaced wi
 test_that("a result is replaced after a merge with an object that had none", {
   other <- smallSeurat(smallCounts(2L))
   merged <- suppressWarnings(merge(denoised(smallSeurat()), other, add.cell.ids = c("a", "b")))
-  expect_identical(ncol(layerOf(denoised(merged))), 2L * ncol(other))
+  expect_identical(standingOf(denoised(merged)), "current")
 })
