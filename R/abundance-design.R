@@ -7,6 +7,7 @@
 #   sides         the samples of the numerator and of the reference; NULL unless two groups are compared
 #   isReplicated  whether the effect could be estimated without any one sample
 #   variables     the covariates, or the variables of the design: a data frame with a row for each sample
+#   columns       the cell columns that it was read from
 #   arguments     those that would give the same model again
 
 .checkSamples <- function(input) {
@@ -20,7 +21,13 @@
   if (is.null(design) == is.null(condition) || (!is.null(design) && !is.null(covariates))) {
     .stop("Give either `condition`, with any `covariates`, or a `design` formula that holds them all.")
   }
-  if (is.null(design)) .groupModel(input, condition, contrast, covariates) else .formulaModel(input, design, contrast)
+  model <- if (is.null(design)) {
+    .groupModel(input, condition, contrast, covariates)
+  } else {
+    .formulaModel(input, design, contrast)
+  }
+  named <- c(if (.isString(condition)) condition, if (is.character(covariates)) covariates, all.vars(design))
+  .with(model, columns = intersect(named, names(input$cellColumns)))
 }
 
 .groupModel <- function(input, condition, contrast, covariates) {
@@ -129,7 +136,9 @@
   frame <- .blamingDesign(stats::model.frame(design, variables, na.action = stats::na.pass, drop.unused.levels = TRUE))
   # The formula's own environment could hold anything, and would be saved with the record.
   others <- variables[!names(variables) %in% names(input$cellColumns)]
-  others <- lapply(others, function(values) if (length(values) > 1L) values[input$sample] else values)
+  others <- lapply(others, function(values) {
+    if (length(values) > 1L) .tieToCells(list(condition = unname(values[input$sample])), input)[[1L]] else values
+  })
   environment(design) <- if (length(others) > 0L) list2env(others, parent = globalenv()) else globalenv()
   .with(
     .frameModel(frame, input, contrast),

@@ -30,7 +30,7 @@
     return(.abundanceFrame(columns, input, record))
   }
   made <- .parts(target$name, target$columns)
-  read <- .parts(input$dimred, setdiff(target$sampleColumn, target$columns))
+  read <- .parts(input$dimred, setdiff(c(target$sampleColumn, record$modelColumns), target$columns))
   record <- c(record, target[c("columns", "sampleColumn")], list(read = .keysOf(input$container, read)))
   columns <- stats::setNames(c(columns, list(input$sample))[seq_along(target$columns)], target$columns)
   densities <- if (anyNA(rows)) densities[rows, , drop = FALSE] else densities

@@ -33,6 +33,11 @@ summarizeAbundance <- function(x, by, fdr = 0.1, from = NULL, verbose = NULL) {
   if (input$isSubset) {
     .inform(session, "`x` was subset after the test. Shares are the cells that are left, over the whole samples.")
   }
+  replaced <- intersect(input$changed, .parts(.embeddingNames(input$container), names(input$cellColumns)))
+  if (length(replaced) > 0L) {
+    .warn(session, "The test was made with other values of {listed(.partNames(replaced))} than `x` has now, and this
+      describes those. Call runAbundance() again.")
+  }
   values <- input$values
   contrast <- input$record$contrast
   shares <- .sampleShares(input, by)

@@ -129,6 +129,7 @@ runAbundance <- function(
   )
   record <- .newRecord(input, session, c(arguments, model$arguments), samples = samples, dimred = input$dimred)
   record <- c(record, model[c("contrast", "variables")], list(design = model$matrix, k = k, center = center))
+  record$modelColumns <- model$columns
   record$steps <- if (is.null(k)) estimates$steps
   .writeAbundance(input, ledger, target, record, columns, densities, settings$at)
 }

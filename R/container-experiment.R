@@ -49,8 +49,7 @@
   others <- intersect(name, .altExpNames(x))
   if (length(others) > 0L && !name %in% SummarizedExperiment::assayNames(x)) {
     holder <- SingleCellExperiment::altExp(x, name, withDimnames = FALSE)
-    columns <- c(names(.cellTable(holder)), names(S4Vectors::mcols(holder, use.names = FALSE)))
-    others <- c(setdiff(.namesInUse(holder), name), .embeddingNames(holder), columns)
+    others <- c(setdiff(.namesInUse(holder), name), .embeddingNames(holder))
   }
   if (name %in% SummarizedExperiment::assayNames(holder)) {
     values <- SummarizedExperiment::assay(holder, name, withDimnames = FALSE)
@@ -65,6 +64,27 @@
     .stop("A result for some `genes` is stored as an alternative experiment, which a SummarizedExperiment cannot hold.
       Convert it with `as(x, \"SingleCellExperiment\")`.")
   }
+  # The columns of an earlier result go to the new one, where they can.
+  old <- if (name %in% .altExpNames(x)) SingleCellExperiment::altExp(x, name, withDimnames = FALSE)
+  isGone <- .fillsAnAssay(x, input, rows)
+  lost <- if (!is.null(old)) {
+    hasNames <- !is.null(rownames(old)) && !is.null(input$genes)
+    c(if (isGone) names(.cellTable(old)), if (isGone || !hasNames) names(S4Vectors::mcols(old, use.names = FALSE)))
+  }
+  if (length(lost) > 0L) {
+    .stop("{quoted(name)} also holds {listed(lost)}, which the new result has no place for. Choose another `name`, or
+      remove that first.")
+  }
+}
+
+.keepColumns <- function(new, old) {
+  genes <- S4Vectors::mcols(old, use.names = FALSE)
+  if (length(genes) > 0L) {
+    rows <- if (identical(rownames(new), rownames(old))) seq_len(nrow(new)) else match(rownames(new), rownames(old))
+    SummarizedExperiment::rowData(new) <- genes[rows, , drop = FALSE]
+  }
+  S4Vectors::metadata(new) <- S4Vectors::metadata(old)
+  SummarizedExperiment::`colData<-`(new, value = `rownames<-`(.cellTable(old), colnames(new)))
 }
 
 .putAssay.SummarizedExperiment <- function(x, input, name, values, rows, scale, areCounts, session) {
@@ -79,6 +99,9 @@
     SummarizedExperiment::assay(x, name, withDimnames = FALSE) <- NULL
   }
   inner <- SingleCellExperiment::SingleCellExperiment(stats::setNames(list(values), name))
+  if (name %in% .altExpNames(x)) {
+    inner <- .keepColumns(inner, SingleCellExperiment::altExp(x, name, withDimnames = FALSE))
+  }
   SingleCellExperiment::altExp(x, name) <- inner
   .inform(session, "The result has other rows than `x`, so it is in `altExp(x, {quoted(name)})`.")
   x

@@ -30,6 +30,9 @@
     "^Feature names cannot have",
     if (isOlder) .newAssay(DelayedArray::as.matrix(values), isDraw) else .newAssay5(.asStored(x, values), isDraw)
   )
+  if (name %in% .seuratAssays(x)) {
+    assay <- .keepFeatureData(assay, x[[name]])
+  }
   key <- .freeKey(name, x)
   SeuratObject::Key(assay) <- key
   # Seurat keeps the totals of an assay's counts, and does not renew them.
@@ -46,6 +49,21 @@
   .inform(session, "The result is in assay {quoted(name)}. A bare gene name still plots the default assay: ask for
     {quoted(paste0(key, rownames(assay)[1L]))} and the like.{remark}")
   x
+}
+
+# What the user noted on an earlier result.
+.keepFeatureData <- function(new, old) {
+  genes <- rownames(new)
+  table <- old[[]][match(genes, rownames(old)), , drop = FALSE]
+  if (ncol(table) > 0L) {
+    new <- SeuratObject::AddMetaData(new, `rownames<-`(table, genes))
+  }
+  variable <- intersect(SeuratObject::VariableFeatures(old), genes)
+  if (length(variable) > 0L) {
+    SeuratObject::VariableFeatures(new) <- variable
+  }
+  methods::slot(new, "misc") <- as.list(methods::slot(old, "misc"))
+  new
 }
 
 .newAssay <- function(values, isDraw) {

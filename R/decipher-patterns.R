@@ -148,7 +148,7 @@ disruptionScores <- function(
     fit$rows
   } else if (is.character(genes) || is.factor(genes)) {
     areFormer <- !all(genes %in% names) && all(genes %in% fit$data$genes)
-    .pickGenes(genes, if (areFormer) fit$data$genes else names, fit$data$dim[1L], "genes")
+    .pickFittedGenes(genes, if (areFormer) fit$data$genes else names, fit, rownames(x))
   } else {
     origin <- .originOf(.readLedger(x), fit)
     input <- .openInput(x, session, origin$source, origin[["layer"]], leastCells = 1L)
@@ -162,10 +162,19 @@ disruptionScores <- function(
   list(numbers = numbers, names = .fittedGenes(fit, names)[numbers])
 }
 
+.pickFittedGenes <- function(genes, names, fit, held) {
+  lost <- intersect(genes[is.na(.matchNames(as.character(genes), names, "genes", "gene"))], held)
+  if (length(lost) > 0L && length(names) > 0L) {
+    .stop("The fit does not know {listed(lost)}: genes were added since, or were both renamed and moved. Use the names
+      that were fitted, such as {listed(names, 3L)}, or fit again.")
+  }
+  .pickGenes(genes, names, fit$data$dim[1L], "genes")
+}
+
 # Genes without names may have been reordered, so then the counts must vouch for their positions.
 .fittedRows <- function(fit, names, input, rows, session) {
   if (!is.null(input$genes)) {
-    return(if (identical(input$genes, names)) rows else .pickGenes(input$genes[rows], names, fit$data$dim[1L], "genes"))
+    return(if (identical(input$genes, names)) rows else .pickFittedGenes(input$genes[rows], names, fit, input$genes))
   }
   .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes[rows] %||%
     .stop("The genes of `x` have no names, and are no longer as they were fitted. Leave out `genes`, or fit again.")

@@ -6,7 +6,8 @@
   input <- .readCells(x)
   names <- unique(names(Filter(function(record) record$method == "decipher", ledger$embeddings)))
   if (length(names) == 0L) {
-    .stop("`x` holds no Decipher embedding. Make one with runDecipher().")
+    remark <- if (.losesState(x)) " merge() drops the network; to keep using it, give it as `fit`."
+    .stop("`x` holds no Decipher embedding with its network. Make one with runDecipher().{remark}")
   }
   name <- .chooseStored(from, names, "Decipher result", "from")
   # The counts are not needed, and may be far away.
@@ -70,7 +71,9 @@ rotateDecipher <- function(x, v1 = NULL, v2 = NULL, v1Order = NULL, v2Order = NU
   rotation <- list(matrix = turn, signs = ifelse(rowSums(rises, na.rm = TRUE) < 0, -1, 1))
   fit <- .sealFit(.with(space$fit, rotation = rotation))
   ledger <- .putEntry(ledger, "fits", space$name, fit)
-  ledger <- .putEntry(ledger, "embeddings", space$name, .withFit(space$record, space$name, fit))
+  arguments <- Filter(length, list(v1 = v1, v2 = v2, v1Order = v1Order, v2Order = v2Order, from = space$name))
+  record <- .with(space$record, rotationArguments = .tieToCells(arguments, space$input))
+  ledger <- .putEntry(ledger, "embeddings", space$name, .withFit(record, space$name, fit))
   spaces <- .labelSpaces(.turnSpaces(spaces, rotation)[c("v", "z")], space$input$cells)
   .turnEmbeddings(x, ledger, space$input, space$record$embeddings[c("v", "z")], spaces, space$standing$own)
 }
@@ -174,7 +177,8 @@ geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
 # What `x` calls the genes of a fit's counts now. Those that it has lost keep the names that they had.
 .genesNow <- function(fit, x, session) {
   input <- .openSource(x, .originOf(.readLedger(x), fit), session)
-  places <- if (!all(input$genes %in% fit$data$genes)) {
+  mayBeSwapped <- length(input$genes) == fit$data$dim[1L] && !identical(input$genes, fit$data$genes)
+  places <- if (mayBeSwapped || !all(input$genes %in% fit$data$genes)) {
     .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes
   }
   if (is.null(places)) fit$data$genes else replace(fit$data$genes, stats::na.omit(places), input$genes[!is.na(places)])

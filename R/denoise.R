@@ -6,7 +6,8 @@
 #' Denoised values suit plots, embeddings and clustering. They share information between cells, so **tests between
 #' groups belong on the raw counts**, and correlation and network work on [drawCounts()] from a local fit. Means are
 #' never zero, so Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs
-#' `layer = "data"` if the default assay was never normalised.
+#' `layer = "data"` if the default assay was never normalised, and its default `FindVariableFeatures()` needs counts, so
+#' run that on the raw assay.
 #'
 #' @section Scales:
 #' * `"counts"`: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
@@ -45,7 +46,8 @@
 #' @param path For `output = "hdf5"`, a new file. The result reads from it, so keep it where it is, also after
 #'   `SaveSeuratRds()`.
 #' @param name The name of the new assay and, if given, of the stored fit. It may replace an earlier result and that
-#'   result's fit, but nothing else; see [limpid-ledger]. For input that is not the RNA, the default is
+#'   result's fit, but nothing else; see [limpid-ledger]. Gene and cell columns of that result are kept, and
+#'   Seurat's `scale.data` is not. For input that is not the RNA, the default is
 #'   `"<assay>.denoised"`.
 #' @param ... Passed to the function that fits `method`.
 #' @param from In place of `method`, the name of a fit that is stored in `x`. By default it is applied to the assay

@@ -25,8 +25,10 @@ getFit <- function(x, name = NULL) .findFit(x, .readLedger(x), name, "name")$fit
 #' `limpid.abundance`. `limpid.files` notes the files that counts were read from.
 #'
 #' A record has the `arguments` of its call, with the seed, and the `warnings` that the call gave. So
-#' `do.call(denoise, c(list(x), record$arguments))` repeats it, given a new `path` if it had one. A network that was
-#' passed as `fit` is in [getFit()].
+#' `do.call(denoise, c(list(x), record$arguments))` repeats it, given a new `path` if it had one. Values for each
+#' cell follow the cells' names; without those, and for genes given by position, the order must be as it was. A network
+#' that was passed as `fit` is passed again as `getFit(x, name)`, and [rotateDecipher()] leaves its own arguments in the
+#' embedding's `rotationArguments`.
 #'
 #' @section Results are known by their content:
 #' Subset, reorder, rename, bind or merge the object as you like. Each result is then one of these, and
@@ -36,7 +38,8 @@ getFit <- function(x, name = NULL) .findFit(x, .readLedger(x), name, "name")$fit
 #'   normalised since.
 #' * **Combined** from results that were made apart: an assay is still plotted and exported. Whatever needs a single fit
 #'   or test is an error.
-#' * **Stale**: its counts, fit or embedding were replaced. It is never shown with the new ones.
+#' * **Stale**: its counts, fit or embedding were replaced, or the columns of a test's model. It is never shown with the
+#'   new ones.
 #' * **Not limpid's**: you edited or replaced the values. limpid then neither replaces, describes nor exports them as
 #'   its own.
 #'

@@ -4,6 +4,7 @@
 #   claims    the fewest of them that account for what is there, each as list(record, cells, genes) with both margins
 #             as .locateMatrix() gives them
 #   isOwn     whether some of it is there, and all of that is limpid's
+#   isAbsent  whether none of it is there
 #   own       for embeddings and columns: the parts that are limpid's, even if others are not
 #   held      for an assay: what .assayIn() gives
 #   asCounts  for an assay with a layer of counts: the holding of that layer
@@ -11,7 +12,7 @@
 .holding <- function(x, ledger, kind, name, session) {
   records <- unique(.recordsOf(x, ledger, kind, name))
   found <- if (length(records) == 0L) {
-    list(claims = list(), isOwn = FALSE)
+    list(claims = list(), isOwn = FALSE, isAbsent = TRUE)
   } else if (kind == "results") {
     .holdLayers(.assayIn(x, name), records, session)
   } else {
@@ -49,7 +50,7 @@
 .holdAssay <- function(held, records, session) {
   claims <- if (length(held$values) > 0) .fewestClaims(lapply(records, .claimAssay, held, session))
   isOwn <- length(claims) > 0L && all(.covered(claims, "cells"), .covered(claims, "genes"))
-  list(claims = claims, isOwn = isOwn, held = held)
+  list(claims = claims, isOwn = isOwn, isAbsent = is.null(held), held = held)
 }
 
 .claimAssay <- function(record, held, session) {
@@ -111,10 +112,10 @@
   # Each part may hold only known values, and yet no longer those of one cell. merge() leaves cells without any.
   isBlank <- Reduce(`&`, lapply(now[own], is.na), TRUE)
   if (length(claims) == 0L || !all(.covered(claims, "cells") | isBlank)) {
-    return(list(claims = list(), isOwn = FALSE))
+    return(list(claims = list(), isOwn = FALSE, isAbsent = all(lengths(now) == 0L)))
   }
   made <- unlist(lapply(claims, function(claim) names(claim$record$made)))
-  list(claims = claims, isOwn = all(intersect(made, names(Filter(length, now))) %in% own), own = own)
+  list(claims = claims, isOwn = all(intersect(made, names(Filter(length, now))) %in% own), isAbsent = FALSE, own = own)
 }
 
 # The one record behind a holding.

@@ -56,8 +56,7 @@
 .requireOwn <- function(standing, maker) {
   if (!standing$isOwn) {
     what <- if (is.null(standing$records[[1L]][["made"]])) "the assay" else "the values of"
-    isAbsent <- what == "the assay" && is.null(standing$held)
-    cure <- if (isAbsent) {
+    cure <- if (standing$isAbsent) {
       ". Call"
     } else {
       " as limpid made it: it was edited or replaced. Remove it or choose a new `name`, and call"

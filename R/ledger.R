@@ -57,11 +57,34 @@
     layer = input[["layer"]],
     cells = input$cells,
     nCells = input$nCells,
-    arguments = Filter(Negate(is.null), arguments),
+    arguments = .tieToCells(Filter(Negate(is.null), arguments), input),
     exactCells = .exactCells(),
     warnings = session$warningsSoFar(),
     ...
   )
+}
+
+# Arguments that went by the order of the cells get their names, so that they still apply after a reordering.
+.tieToCells <- function(arguments, input) {
+  cells <- input$cells
+  if (length(cells) < 2L || anyNA(cells) || anyDuplicated(cells)) {
+    return(arguments)
+  }
+  perCell <- c("sample", "condition", "clusters", "block", "batch", "components", "validation", "depth", "capture")
+  Map(arguments, names(arguments), f = function(value, name) {
+    if (is(value, "Rle")) {
+      value <- S4Vectors::decode(value)
+    }
+    if (name %in% c("cells", "at") && (is.numeric(value) || is.logical(value))) {
+      cells[.resolveCells(value, input, name)]
+    } else if (!name %in% c(perCell, "dimred", "v1", "v2") || NROW(value) != length(cells)) {
+      value
+    } else if (is.null(dim(value))) {
+      stats::setNames(.perCell(value, input, name), cells)
+    } else {
+      `rownames<-`(value, if (any(rownames(value) %in% cells)) rownames(value) else cells)
+    }
+  })
 }
 
 # The records that may describe what `x` holds under this name.

@@ -49,7 +49,8 @@ and lazy above. Seurat 4 holds only dense assays, so there \code{"auto"} is dens
 \code{getOption("limpid.maxDense")}.}
 
 \item{name}{The name of the new assay and, if given, of the stored fit. It may replace an earlier result and that
-result's fit, but nothing else; see \link{limpid-ledger}. For input that is not the RNA, the default is
+result's fit, but nothing else; see \link{limpid-ledger}. Gene and cell columns of that result are kept, and
+Seurat's \code{scale.data} is not. For input that is not the RNA, the default is
 \code{"<assay>.denoised"}.}
 
 \item{...}{Passed to the function that fits \code{method}.}
@@ -97,7 +98,8 @@ container does it, so it can stand in for \code{logcounts} or Seurat's \code{dat
 Denoised values suit plots, embeddings and clustering. They share information between cells, so \strong{tests between
 groups belong on the raw counts}, and correlation and network work on \code{\link[=drawCounts]{drawCounts()}} from a local fit. Means are
 never zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs
-\code{layer = "data"} if the default assay was never normalised.
+\code{layer = "data"} if the default assay was never normalised, and its default \code{FindVariableFeatures()} needs counts, so
+run that on the raw assay.
 }
 \section{Scales}{
 

@@ -10,8 +10,10 @@ Beside its assays, embeddings and cell columns, limpid keeps a ledger in \code{m
 }
 \details{
 A record has the \code{arguments} of its call, with the seed, and the \code{warnings} that the call gave. So
-\code{do.call(denoise, c(list(x), record$arguments))} repeats it, given a new \code{path} if it had one. A network that was
-passed as \code{fit} is in \code{\link[=getFit]{getFit()}}.
+\code{do.call(denoise, c(list(x), record$arguments))} repeats it, given a new \code{path} if it had one. Values for each
+cell follow the cells' names; without those, and for genes given by position, the order must be as it was. A network
+that was passed as \code{fit} is passed again as \code{getFit(x, name)}, and \code{\link[=rotateDecipher]{rotateDecipher()}} leaves its own arguments in the
+embedding's \code{rotationArguments}.
 }
 \section{Results are known by their content}{
 
@@ -22,7 +24,8 @@ Subset, reorder, rename, bind or merge the object as you like. Each result is th
 normalised since.
 \item \strong{Combined} from results that were made apart: an assay is still plotted and exported. Whatever needs a single fit
 or test is an error.
-\item \strong{Stale}: its counts, fit or embedding were replaced. It is never shown with the new ones.
+\item \strong{Stale}: its counts, fit or embedding were replaced, or the columns of a test's model. It is never shown with the
+new ones.
 \item \strong{Not limpid's}: you edited or replaced the values. limpid then neither replaces, describes nor exports them as
 its own.
 }

@@ -58,11 +58,35 @@ test_that("what the user put beside a result is not replaced with it", {
   SingleCellExperiment::altExp(x) <- withAssay(inner, "scaled", assayOf(inner) - 1)
   expectRefusal(denoised(x), "also holds \"scaled\"")
   expect_s3_class(plotDenoised(x), "ggplot")
-  SingleCellExperiment::altExp(x) <- SummarizedExperiment::`rowData<-`(inner, value = data.frame(note = 1:5))
-  expectRefusal(denoised(x, genes = 1:5), "also holds \"note\"")
   inner$cluster <- cells$cellType
-  SingleCellExperiment::altExp(x) <- inner
-  expectRefusal(denoised(x, genes = 1:5), "also holds \"cluster\"")
+  SingleCellExperiment::altExp(x) <- SummarizedExperiment::`rowData<-`(inner, value = data.frame(note = 1:5))
+  again <- SingleCellExperiment::altExp(denoised(x, genes = c(6L, 4L, 2L)))
+  expect_identical(SummarizedExperiment::rowData(again)$note, c(NA, 4L, 2L))
+  expect_identical(again$cluster, cells$cellType)
+  expectRefusal(denoised(x), "also holds \"cluster\", \"note\"")
+})
+
+test_that("values that were given for each cell follow the cells when a record is repeated", {
+  again <- function(export, x, kind) {
+    do.call(export, c(list(x, verbose = FALSE), .readLedger(x)[[kind]][[1L]]$arguments))
+  }
+  x <- runAbundance(embedded, cells$sample, cells$condition, dimred = "decipherZ", verbose = FALSE)[, 90:1]
+  # Single precision sums the cells in their new order.
+  expect_equal(again(runAbundance, x, "abundance")$abundance.effect, x$abundance.effect, tolerance = 1e-3)
+  x <- runTrajectory(embedded, cells$cellType, c("stem", "fateA"), cells = 1:70, name = "toA")[, 90:1]
+  expect_equal(again(runTrajectory, x, "trajectories")$toA.time, x$toA.time)
+  x <- denoised(cells, block = cells$condition)[, 90:1]
+  expect_equal(assayOf(again(denoise, x, "results")), assayOf(x), tolerance = 1e-5)
+  x <- rotateDecipher(embedded, cells$pseudotime)[, 90:1]
+  turned <- do.call(rotateDecipher, c(list(embedded[, 90:1]), .readLedger(x)$embeddings[[1L]]$rotationArguments))
+  expect_equal(.embeddingIn(turned, "decipherV"), .embeddingIn(x, "decipherV"))
+})
+
+test_that("a test is stale once its conditions are corrected", {
+  x <- tested
+  x$condition <- ifelse(x$condition == "treated", "control", "treated")
+  expect_identical(standingOf(x, "abundance", "abundance"), "stale")
+  expect_warning(summarizeAbundance(x, "cellType"), "other values of \"condition\"")
 })
 
 test_that("any delayed edit of a lazy assay makes it the user's", {
@@ -124,6 +148,9 @@ test_that("patterns and covariances go by the names that genes have now", {
   for (genes in list(c(3L, 70L), rownames(x)[c(3L, 70L)], rownames(embedded)[c(3L, 70L)])) {
     expect_identical(genePatterns(x, genes = genes, seed = 1L), before)
   }
+  swapped <- `rownames<-`(embedded, replace(rownames(embedded), 5:6, rownames(embedded)[6:5]))
+  expect_identical(genePatterns(swapped, genes = 5L)$mean, genePatterns(embedded, genes = 5L)$mean)
+  expectRefusal(genePatterns(x[1:100, ], genes = "SYMBOL3"), "both renamed and moved")
   expect_identical(geneCovariances(x)$gene, rownames(x)[match(geneCovariances(embedded)$gene, rownames(embedded))])
 })
 

@@ -190,3 +190,18 @@ test_that("a result is replaced after a merge with an object that had none", {
   merged <- suppressWarnings(merge(denoised(smallSeurat()), other, add.cell.ids = c("a", "b")))
   expect_identical(standingOf(denoised(merged)), "current")
 })
+
+test_that("what was noted on the genes of a result goes to the one that replaces it", {
+  x <- denoised(smallSeurat())
+  genes <- rownames(x)
+  assay <- SeuratObject::AddMetaData(x[["denoised"]], data.frame(note = seq_along(genes), row.names = genes))
+  SeuratObject::VariableFeatures(assay) <- genes[c(9L, 2L, 50L)]
+  assay@misc$remark <- "mine"
+  x[["denoised"]] <- assay
+  for (rows in list(seq_along(genes), 1:10)) {
+    again <- denoised(x, genes = rows)[["denoised"]]
+    expect_identical(again[[]]$note, rows)
+    expect_identical(SeuratObject::VariableFeatures(again), genes[intersect(c(9L, 2L, 50L), rows)])
+    expect_identical(again@misc$remark, "mine")
+  }
+})

@@ -108,7 +108,9 @@ test_that("rotation aligns the axes, and carries new cells and trajectories alon
 
   stage <- c(stem = 0, fateA = 1)[as.character(x$cellType)]
   ordered <- rotateDecipher(x, as.character(x$cellType), v1Order = c("stem", "fateA"))
-  expect_identical(ordered, rotateDecipher(x, unname(stage)))
+  numbered <- rotateDecipher(x, unname(stage))
+  expect_identical(SingleCellExperiment::reducedDims(ordered), SingleCellExperiment::reducedDims(numbered))
+  expect_identical(getFit(ordered), getFit(numbered))
   expectRefusal(rotateDecipher(x), "Give `v1`")
   expectRefusal(rotateDecipher(x, as.character(x$cellType)), "`v1Order`")
   expectRefusal(rotateDecipher(x, "cellType", v1Order = c("stem", "leaf")), "lacks: \"leaf\"")
