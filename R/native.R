@@ -14,18 +14,19 @@
     }
     tryCatch(interrupt = keep, error = keep, {
       # Sleeping is where R looks for interrupts and time limits.
-      Sys.sleep(0)
+      allowInterrupts(Sys.sleep(0))
       show(done)
       TRUE
     })
   }
   limit <- if (!is.null(getOption("limpid.maxMemory"))) .sizeOption("limpid.maxMemory", Inf)
   call <- c(arguments, list(threads = session$threads, exactCells = .exactCells(), maxMemory = limit, poll = poll))
-  reply <- routine(call)
+  # An interrupt or a time limit that struck in `poll` outside its handlers would be lost.
+  reply <- suspendInterrupts(routine(call))
   if (identical(reply$failure, "working") && is.null(limit)) {
     # R's garbage counts as used until it is collected.
     gc()
-    reply <- routine(call)
+    reply <- suspendInterrupts(routine(call))
   }
   if (is.null(reply$failure)) reply$value else .raise(reply$failure, reply$detail, caught)
 }

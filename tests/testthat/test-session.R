@@ -79,13 +79,33 @@ test_that("an interrupt ends the work within a second, and R goes on", {
 
 test_that("a time limit ends the work with R's own error", {
   # In another process, since a limit that struck outside the call would end all the tests.
-  stopped <- callr::r(args = list(longWork), timeout = 300, function(work) {
+  found <- callr::r(args = list(longWork), timeout = 300, function(work) {
     limpid::mockCells(10L, 10L)
-    setTimeLimit(cpu = 1.5, transient = TRUE)
-    tryCatch(work(FALSE), error = identity)
+    limited <- function(seconds, expression) {
+      setTimeLimit(cpu = seconds, transient = TRUE)
+      tryCatch(expression, error = identity)
+    }
+    # Stands for Rust, which cannot tell why R code failed between the handlers of two polls.
+    wasPolled <- FALSE
+    routine <- function(call) {
+      until <- proc.time()[[1L]] + 0.8
+      while (proc.time()[[1L]] < until) {
+        NULL
+      }
+      wasPolled <<- TRUE
+      while (call$poll(0)) {
+        NULL
+      }
+      list(failure = "interrupted")
+    }
+    between <- limited(0.3, asNamespace("limpid")$.callNative(routine, list(show = identity), "", list()))
+    list(errors = list(between, limited(1.5, work(FALSE))), wasPolled = wasPolled)
   })
-  expect_s3_class(stopped, "simpleError")
-  expect_match(conditionMessage(stopped), "time limit")
+  for (stopped in found$errors) {
+    expect_s3_class(stopped, "simpleError")
+    expect_match(conditionMessage(stopped), "time limit")
+  }
+  expect_true(found$wasPolled)
 })
 
 test_that("every routine takes an argument, so that extendr's first value is one that R protects", {
