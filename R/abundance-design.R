@@ -136,9 +136,8 @@
   frame <- .blamingDesign(stats::model.frame(design, variables, na.action = stats::na.pass, drop.unused.levels = TRUE))
   # The formula's own environment could hold anything, and would be saved with the record.
   others <- variables[!names(variables) %in% names(input$cellColumns)]
-  others <- lapply(others, function(values) {
-    if (length(values) > 1L) .tieToCells(list(condition = unname(values[input$sample])), input)[[1L]] else values
-  })
+  cells <- if (.areDistinctNames(input$cells)) input$cells
+  others <- lapply(others, function(one) if (length(one) > 1L) stats::setNames(one[input$sample], cells) else one)
   environment(design) <- if (length(others) > 0L) list2env(others, parent = globalenv()) else globalenv()
   .with(
     .frameModel(frame, input, contrast),

@@ -41,7 +41,7 @@
 
 .abundanceFrame <- function(columns, input, record) {
   frame <- list2DF(columns)
-  if (!is.null(input$cells) && !anyNA(input$cells) && !anyDuplicated(input$cells)) {
+  if (.areDistinctNames(input$cells)) {
     rownames(frame) <- input$cells
   }
   # Row names follow subsets of the frame, so they tie its rows to their samples.

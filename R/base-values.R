@@ -39,3 +39,6 @@
   levels <- unique(text[order(distinct, na.last = NA)])
   factor(text, levels[!is.na(levels) & nzchar(trimws(levels))])[match(values, distinct)]
 }
+
+# Whether each of these names singles out one gene or cell.
+.areDistinctNames <- function(names) is.character(names) && !anyNA(names) && !anyDuplicated(names)

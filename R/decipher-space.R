@@ -168,7 +168,7 @@ geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
 }
 
 .geneTable <- function(genes, values) {
-  data.frame(gene = genes, values, row.names = if (is.character(genes) && !anyDuplicated(genes) && !anyNA(genes)) genes)
+  data.frame(gene = genes, values, row.names = if (.areDistinctNames(genes)) genes)
 }
 
 # Names, or else rows.

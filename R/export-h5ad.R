@@ -208,9 +208,10 @@ exportH5AD <- function(
 # What the records of a combined result agree on; NULL unless that includes its meaning.
 .sharedDescription <- function(holding) {
   records <- lapply(holding$claims, `[[`, "record")
-  fields <- c("method", "summary", "scale", "logBase", "fit", "seed", "source", "parameterSource")
-  isShared <- vapply(fields, function(field) length(unique(lapply(records, `[[`, field))) == 1L, NA)
-  if (all(isShared[1:4])) lapply(stats::setNames(nm = fields[isShared]), function(field) records[[1L]][[field]])
+  isShared <- vapply(.madeFields, function(field) length(unique(lapply(records, `[[`, field))) == 1L, NA)
+  if (all(isShared[.meaningFields])) {
+    lapply(stats::setNames(nm = .madeFields[isShared]), function(field) records[[1L]][[field]])
+  }
 }
 
 # The matrices at the same genes and cells. Those that lack some are named in the attribute "lacking".

@@ -82,10 +82,13 @@
   }
 }
 
+# What a file says of how a matrix was made: the fields that give its values their meaning, and then the rest.
+.meaningFields <- c("method", "summary", "scale", "logBase")
+.madeFields <- c(.meaningFields, "fit", "seed", "source", "parameterSource")
+
 .describeMatrix <- function(matrix, name) {
-  fields <- c("method", "fit", "summary", "scale", "logBase", "seed", "source", "parameterSource")
   made <- matrix$made %||% list(scale = matrix$scale %||% "unknown", logBase = matrix$logBase)
-  c(list(name = name), Filter(length, made[intersect(fields, names(made))]))
+  c(list(name = name), Filter(length, made[intersect(.madeFields, names(made))]))
 }
 
 # What .putNote() can write; NULL if any part of `value` is something else.

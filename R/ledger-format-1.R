@@ -1,12 +1,12 @@
 # Reads a ledger of format 1. Its records have no keys or signatures, so what they name is taken on trust.
 
-.upgradeLedger <- function(ledger) {
+.upgradeLedger <- function(ledger, recordKinds) {
   isOld <- function(entry) is.list(entry) && identical(entry[["formatVersion"]], 1L)
   # A damaged fit is refused when it is used.
   ledger$fits[] <- lapply(ledger$fits, function(fit) {
     if (isOld(fit)) tryCatch(.checkFit(fit), limpid_error = function(error) fit) else fit
   })
-  for (kind in setdiff(names(ledger), c("fits", "files"))) {
+  for (kind in recordKinds) {
     ledger[[kind]][] <- Map(ledger[[kind]], names(ledger[[kind]]), f = function(record, name) {
       if (isOld(record)) .linkToFit(.addParts(record, kind, name), ledger$fits) else record
     })

@@ -26,7 +26,7 @@
       .checkFormat(if (is.list(record)) record[["formatVersion"]], "result")
     }
   }
-  .upgradeLedger(ledger)
+  .upgradeLedger(ledger, .recordKinds)
 }
 
 .writeLedger <- function(x, ledger) {
@@ -67,14 +67,11 @@
 # Arguments that went by the order of the cells get their names, so that they still apply after a reordering.
 .tieToCells <- function(arguments, input) {
   cells <- input$cells
-  if (length(cells) < 2L || anyNA(cells) || anyDuplicated(cells)) {
+  if (length(cells) < 2L || !.areDistinctNames(cells)) {
     return(arguments)
   }
   perCell <- c("sample", "condition", "clusters", "block", "batch", "components", "validation", "depth", "capture")
   Map(arguments, names(arguments), f = function(value, name) {
-    if (is(value, "Rle")) {
-      value <- S4Vectors::decode(value)
-    }
     if (name %in% c("cells", "at") && (is.numeric(value) || is.logical(value))) {
       cells[.resolveCells(value, input, name)]
     } else if (!name %in% c(perCell, "dimred", "v1", "v2") || NROW(value) != length(cells)) {
