@@ -8,11 +8,11 @@
 
 .seuratAssays <- function(x) names(methods::slot(x, "assays"))
 
-# The matrices that make up a layer, each as list(counts, genes, cells); none if it is absent.
+# The matrices that make up a layer, each as list(counts, genes, cells, layer); none if it is absent.
 .layerParts <- function(assay, layer) {
   if (!inherits(assay, "Assay5")) {
     counts <- if (layer %in% c("counts", "data", "scale.data")) methods::slot(assay, layer)
-    part <- list(counts = counts, genes = rownames(counts), cells = colnames(counts))
+    part <- list(counts = counts, genes = rownames(counts), cells = colnames(counts), layer = layer)
     # merge() fills absent counts with zeros.
     isFilled <- layer == "counts" && is(counts, "dgCMatrix") && length(counts@x) == 0L
     return(if (length(counts) > 0 && !isFilled) list(part))
@@ -27,7 +27,8 @@
       # subset() leaves the layer of one cell as a vector.
       counts = if (is.vector(counts, "numeric")) matrix(counts, length(genes)) else counts,
       genes = genes,
-      cells = as.character(SeuratObject::Cells(assay, layer = name))
+      cells = as.character(SeuratObject::Cells(assay, layer = name)),
+      layer = name
     )
   })
 }

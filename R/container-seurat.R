@@ -55,6 +55,12 @@
   if (anyNA(rows) || identical(rows, seq_len(nrow(table)))) table else table[rows, , drop = FALSE]
 }
 
+.partsOfCells.Seurat <- function(x, input) {
+  parts <- .layerParts(x[[input$source]], input$layer %||% "counts")
+  cells <- lapply(parts, `[[`, "cells")
+  if (length(parts) > 1L) rep(vapply(parts, `[[`, "", "layer"), lengths(cells))[match(input$cells, unlist(cells))]
+}
+
 # As NormalizeData().
 .logConvention.Seurat <- function(x) list(logBase = exp(1), depth = 1e4)
 

@@ -26,6 +26,10 @@
 # The table of cell columns, in the order of the cells and with their names.
 .cellTable <- function(x) UseMethod(".cellTable")
 
+# For counts that the container holds in several parts, the name of each of the `input`'s cells' part; or NULL.
+.partsOfCells <- function(x, input) UseMethod(".partsOfCells")
+.partsOfCells.default <- function(x, input) NULL
+
 # The `logBase` of its log-normalised values, and the `depth` that cells are scaled to; NULL for the mean depth.
 .logConvention <- function(x) UseMethod(".logConvention")
 .logConvention.default <- function(x) list(logBase = 2, depth = NULL)

@@ -51,7 +51,8 @@ fitLocal <- function(
   seed = NULL,
   threads = NULL,
   verbose = NULL,
-  BPPARAM = NULL
+  BPPARAM = NULL,
+  groups = NULL
 ) {
   session <- .session(threads, verbose, seed, BPPARAM)
   method <- .localMethod(mget(.settingsIn(match.call()), environment()))
@@ -62,7 +63,8 @@ fitLocal <- function(
 
 .traits.limpidLocal <- function(method) {
   summaries <- c("mean", "mode", "sample", "variance")
-  .newTraits(summaries, c("log", "counts", "molecules"), perCell = c("dimred", "capture"), holdsCells = TRUE)
+  perCell <- c("dimred", "capture", "groups")
+  .newTraits(summaries, c("log", "counts", "molecules"), perCell = perCell, holdsCells = TRUE)
 }
 
 .describeMethod.limpidLocal <- function(method) {
@@ -79,8 +81,12 @@ fitLocal <- function(
 .fit.limpidLocal <- function(method, input, session) {
   depth <- .depthOf(input)
   settings <- .with(method$settings, totalMolecules = .totalMoleculesFor(method, depth))
-  cellsByBlock <- .blocksToFit(input)
+  distinct <- .distinctCells(.blocksToFit(input), input, session)
+  cellsByBlock <- lapply(distinct, `[[`, "cells")
   .checkBlocksHaveCounts(cellsByBlock, input, settings$subsetRow, session)
+  if (!is.null(settings$groups)) {
+    .inform(session, "Keeping the differences between {(.describeGroups(settings$groups))}. See `groups`.")
+  }
   plans <- lapply(lengths(cellsByBlock), .planLocal, settings, input)
   shrunk <- plans[[which.min(lengths(cellsByBlock))]]
   if (shrunk$isShrunk) {
@@ -90,8 +96,11 @@ fitLocal <- function(
 
   fits <- .nativeByBlock(native_fit_local, session, "Fitting", input, cellsByBlock, function(cells, block) {
     plan <- plans[[block]]
+    codes <- lapply(settings$groups, function(labels) as.integer(labels)[cells])
     list(
       depth = depth[cells],
+      group = if (length(codes) > 0L) codes[[1L]],
+      secondGroup = if (length(codes) > 1L) codes[[2L]],
       folds = settings$folds,
       pcs = plan$pcs,
       others = plan$others,
@@ -99,12 +108,12 @@ fitLocal <- function(
       embedding = if (!is.null(settings$dimred)) settings$dimred[cells, seq_len(plan$pcs), drop = FALSE]
     )
   })
-  blocks <- Map(fits, cellsByBlock, plans, f = function(block, cells, plan) {
+  blocks <- Map(fits, distinct, plans, f = function(block, distinct, plan) {
     block$folds <- lapply(block$folds, function(fold) {
-      fold$near <- .sparseFromSlots(fold$near$i, fold$near$p, fold$near$x, length(cells))
+      fold$near <- .sparseFromSlots(fold$near$i, fold$near$p, fold$near$x, length(distinct$cells))
       fold
     })
-    c(block, list(cells = cells, others = plan$others))
+    c(block, distinct, list(others = plan$others))
   })
   .newFit(method, input, settings, blocks = blocks)
 }
@@ -120,12 +129,13 @@ fitLocal <- function(
     capture = .checkCaptureSetting(settings$capture, input),
     totalMolecules = .checkTotalMolecules(method),
     dimred = if (!is.null(settings$dimred)) .readEmbedding(settings$dimred, input),
-    subsetRow = .resolveSubset(settings$subsetRow, input)
+    subsetRow = .resolveSubset(settings$subsetRow, input),
+    groups = .resolveGroups(settings$groups, input)
   )
-  # A cell has 760 bytes of graphs in each fold, in Rust and again in R; a gene has 38 numbers in each block.
+  # A cell has 760 bytes of graphs in each fold, in Rust and again in R; a gene has 59 numbers in each block.
   perCell <- if (is.null(checked$dimred)) checked$folds * (760 + 8 * checked$pcs) else 760
   .checkMemory(
-    2 * perCell * input$nCells + 300 * input$nGenes * nlevels(input$block),
+    2 * perCell * input$nCells + 470 * input$nGenes * nlevels(input$block),
     "This fit",
     "Use fewer `folds`, `pcs`, blocks or cells"
   )

@@ -31,19 +31,24 @@ falseCorrelation <- function(null, denoiser) {
   100 * mean(abs(correlations[upper.tri(correlations)]) > 0.2)
 }
 
-# Raises 30 genes, from among 100 at `rank`, in random cells: the share of their log fold change that is kept.
+# Raises some genes in some cells: the share of their log fold change that is kept.
+changeKept <- function(denoiser, bed, cells, genes, fold) {
+  force(cells)
+  added <- (fold - 1) * outer(rowSums(bed)[genes], colSums(bed)[cells]) / sum(bed)
+  bed[genes, cells] <- bed[genes, cells] + stats::rpois(length(added), added)
+  logChange <- function(values) {
+    values <- t(values[genes, ]) / colSums(bed)
+    mean(log(colMeans(values[cells, ]) / colMeans(values[-cells, ])))
+  }
+  logChange(as.matrix(denoiser(asSparse(bed)))) / logChange(bed)
+}
+
+# The same for 30 genes, from among 100 at `rank`, in random cells. `denoiser` is also told those cells.
 markersKept <- function(denoiser, bed, cells, fold, rank, seeds) {
   mean(vapply(seeds, FUN.VALUE = 0, function(seed) {
     set.seed(seed)
     rare <- sample(ncol(bed), cells)
-    markers <- rank + sample(100L, 30L)
-    added <- (fold - 1) * outer(rowSums(bed)[markers], colSums(bed)[rare]) / sum(bed)
-    bed[markers, rare] <- bed[markers, rare] + stats::rpois(length(added), added)
-    logChange <- function(values) {
-      values <- t(values[markers, ]) / colSums(bed)
-      mean(log(colMeans(values[rare, ]) / colMeans(values[-rare, ])))
-    }
-    logChange(as.matrix(denoiser(asSparse(bed)))) / logChange(bed)
+    changeKept(function(counts) denoiser(counts, rare), bed, rare, rank + sample(100L, 30L), fold)
   }))
 }
 

@@ -39,6 +39,18 @@ impl Buffer {
         Ok(buffer)
     }
 
+    pub fn of_reals(values: &[f64]) -> Outcome<Self> {
+        let mut buffer = Self::reals(values.len())?;
+        buffer.as_reals().copy_from_slice(values);
+        Ok(buffer)
+    }
+
+    pub fn of_codes(codes: &[u32]) -> Outcome<Self> {
+        let mut buffer = Self::integers(codes.len())?;
+        buffer.as_codes().copy_from_slice(codes);
+        Ok(buffer)
+    }
+
     pub fn bytes(len: usize) -> Outcome<Self> {
         let mut buffer = Self::new(kind::RAW, len, 1)?;
         prefer_huge_pages(buffer.as_bytes());
@@ -120,9 +132,7 @@ pub fn columns_of(table: &Array2<f64>) -> Outcome<Robj> {
 /// The slots of a dgCMatrix whose columns are the graph's rows.
 pub fn slots_of(graph: &Graph) -> Outcome<List> {
     Error::unless(i32::try_from(graph.nnz()).is_ok(), "k")?;
-    let (mut cells, mut weights) = (Buffer::integers(graph.nnz())?, Buffer::reals(graph.nnz())?);
-    cells.as_codes().copy_from_slice(graph.indices());
-    weights.as_reals().copy_from_slice(graph.data());
+    let (cells, weights) = (Buffer::of_codes(graph.indices())?, Buffer::of_reals(graph.data())?);
     let starts: Vec<i32> = graph.proper_indptr().iter().map(|&start| start as i32).collect();
     Ok(list!(i = cells.into_vector(), p = starts, x = weights.into_vector()))
 }

@@ -1,5 +1,7 @@
 //! Genes of like strength form a bin, and share information about their weights and shapes.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::Neighborhoods;
@@ -19,52 +21,95 @@ const LEAST_BIN_GENES: usize = 100;
 /// A bin with more non-zero counts than this is fitted on a sample of the cells.
 const MOST_ENTRIES: f64 = 6e6;
 /// Even a sample's neighbours are nearly all cells, so a bin with more entries than this is cut up.
-const MOST_POOLED: f64 = 1.5e8;
+pub const MOST_POOLED: f64 = 1.5e8;
+/// Side by side, passes and folds hide each other's serial steps, but add up their memory. So with more
+/// molecules than this they take turns.
+pub const FEW_MOLECULES: f64 = 5e7;
 
 /// Bins whose estimates are made in one pass over the graphs.
 #[derive(Default)]
-pub struct Group {
-    genes: Vec<usize>,
+pub struct Pass {
+    pub genes: Vec<usize>,
     sizes: Vec<usize>,
     /// About how many non-zero counts the genes have.
-    entries: f64,
+    pub entries: f64,
 }
 
-/// `ranked` are the genes with counts, from the largest total down.
-pub fn group_bins(ranked: &[usize], totals: &[f64], n_cells: usize) -> Vec<Group> {
-    let (len, n_cells) = (ranked.len(), n_cells as f64);
-    let bins = (len / LEAST_BIN_GENES).clamp(1, BINS).max(len.div_ceil(SLAB_GENES));
-    let mut groups: Vec<Group> = Vec::new();
-    let seen = |&gene: &usize| -n_cells * (-totals[gene] / n_cells).exp_m1();
-    let bins = (0..bins).map(|bin| &ranked[bin * len / bins..(bin + 1) * len / bins]);
-    // The first gene is the densest.
-    let within_memory =
-        |genes: &[usize]| (MOST_POOLED / seen(&genes[0]).max(n_cells / 8.0)) as usize + 1;
-    let bins = bins.flat_map(|mut rest| {
-        std::iter::from_fn(move || {
-            let size =
-                if rest.is_empty() { None } else { Some(within_memory(rest).min(rest.len())) };
-            rest.split_off(..size?)
-        })
-    });
-    for genes in bins {
-        let entries: f64 = genes.iter().map(seen).sum();
-        let is_full = |group: &Group| {
-            group.genes.len() + genes.len() > SLAB_GENES || group.entries + entries > MOST_ENTRIES
+pub struct Passes {
+    pub all: Vec<Pass>,
+    /// The least tasks that one thread takes.
+    pub in_turn: usize,
+}
+
+/// About how many cells have a gene with this total.
+fn seen(total: f64, n_cells: f64) -> f64 {
+    -n_cells * (-total / n_cells).exp_m1()
+}
+
+/// What such a gene counts for in [`MOST_POOLED`].
+pub fn pooled_entries(total: f64, n_cells: f64) -> f64 {
+    seen(total, n_cells).max(n_cells / 8.0)
+}
+
+impl Passes {
+    /// `ranked` are the genes with counts, from the largest total down.
+    pub fn new(ranked: &[usize], totals: &[f64], n_cells: usize) -> Self {
+        let (len, n_cells) = (ranked.len(), n_cells as f64);
+        let bins = (len / LEAST_BIN_GENES).clamp(1, BINS).max(len.div_ceil(SLAB_GENES));
+        let mut all: Vec<Pass> = Vec::new();
+        let bins = (0..bins).map(|bin| &ranked[bin * len / bins..(bin + 1) * len / bins]);
+        // The first gene is the densest.
+        let within_memory = |genes: &[usize]| {
+            (MOST_POOLED / pooled_entries(totals[genes[0]], n_cells)) as usize + 1
         };
-        if groups.last().is_none_or(is_full) {
-            groups.push(Group::default());
+        let bins = bins.flat_map(|mut rest| {
+            std::iter::from_fn(move || {
+                let size =
+                    if rest.is_empty() { None } else { Some(within_memory(rest).min(rest.len())) };
+                rest.split_off(..size?)
+            })
+        });
+        for genes in bins {
+            let entries: f64 = genes.iter().map(|&gene| seen(totals[gene], n_cells)).sum();
+            let is_full = |pass: &Pass| {
+                pass.genes.len() + genes.len() > SLAB_GENES || pass.entries + entries > MOST_ENTRIES
+            };
+            if all.last().is_none_or(is_full) {
+                all.push(Pass::default());
+            }
+            let pass = all.last_mut().expect("one was just added");
+            pass.genes.extend(genes);
+            pass.sizes.push(genes.len());
+            pass.entries += entries;
         }
-        let group = groups.last_mut().expect("one was just added");
-        group.genes.extend(genes);
-        group.sizes.push(genes.len());
-        group.entries += entries;
+        Self {
+            all,
+            in_turn: if totals.iter().sum::<f64>() > FEW_MOLECULES { usize::MAX } else { 1 },
+        }
     }
-    groups
+
+    /// What `work` gives for each gene, in their ranked order.
+    pub fn run<T: Send>(
+        &self,
+        progress: Progress<'_>,
+        work: impl Fn(&Pass, Progress<'_>) -> Result<Vec<T>> + Sync,
+    ) -> Result<Vec<T>> {
+        let work = |pass| work(pass, progress.part(1.0 / self.all.len() as f64));
+        let done = self.all.par_iter().with_min_len(self.in_turn).map(work);
+        Ok(done.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
 }
 
-impl Group {
-    /// At the peak of [`Group::fit`].
+impl Pass {
+    /// The positions of each bin's genes.
+    pub fn bins(&self) -> impl Iterator<Item = Range<usize>> {
+        self.sizes.iter().scan(0, |end, size| {
+            *end += size;
+            Some(*end - size..*end)
+        })
+    }
+
+    /// At the peak of [`Pass::fit`].
     pub fn bytes(&self, size: &Size, folds: usize) -> f64 {
         let size = size.of_genes(self.genes.iter().copied());
         let (making, kept) =
@@ -91,9 +136,8 @@ impl Group {
         let evidence = Evidence::gather(&slab, &cells, progress.part(0.7))?;
         drop(slab);
 
-        let (mut rest, mut fitted) = (&evidence[..], Vec::new());
-        for &size in &self.sizes {
-            let bin = rest.split_off(..size).expect("the sizes add up");
+        let mut fitted = Vec::new();
+        for bin in self.bins().map(|bin| &evidence[bin]) {
             let coefficients = fit_weights(bin, progress.part(0.3 / self.sizes.len() as f64))?;
             let of_gene = |(gene, &coefficients): (&Evidence, _)| {
                 progress.check().map(|()| likelihoods(gene.predictions(coefficients)))

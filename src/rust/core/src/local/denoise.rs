@@ -1,11 +1,9 @@
 //! The posterior of each entry, as tiles.
 
-use ndarray::ArrayView2;
-
-use super::estimates::{SLAB_GENES, Slab};
+use super::estimates::SLAB_GENES;
 use super::memory::slab_bytes;
-use super::update::{Law, Parameters, chance, update};
-use super::{ESTIMATES, Neighborhoods};
+use super::prior::{Prepared, Prior};
+use super::update::{Law, chance, update};
 use crate::counts::Counts;
 use crate::graph::tour;
 use crate::output::mixture_mode::{Component, mixture_mode};
@@ -14,74 +12,58 @@ use crate::random::{Key, NegativeBinomials, Purpose};
 use crate::simd::Row;
 use crate::{Error, Progress, Result};
 
-/// The fitted prior of one block of cells.
-pub struct Prior<'a> {
-    /// The block's cells in the whole input.
+pub struct Block<'s, 'a> {
+    /// The fitted cells in the whole input.
     pub cells: &'a [usize],
-    pub neighborhoods: Neighborhoods<'a>,
-    /// Genes x estimates.
-    pub coefficients: ArrayView2<'a, f64>,
-    pub shapes: &'a [f64],
+    /// The block's other cells, each with the position of the fitted cell that it repeats.
+    pub repeats: Vec<(usize, usize)>,
+    pub prior: Prior<'s, 'a>,
 }
 
-pub struct Local<'a> {
+pub struct Local<'s, 'a> {
     counts: &'a dyn Counts,
-    blocks: Vec<Prior<'a>>,
+    blocks: Vec<Block<'s, 'a>>,
     /// Each cell's block, and its position there.
     homes: Vec<(usize, usize)>,
     capture: &'a [f64],
     request: Request,
 }
 
-/// A block's prior for the genes of a slab.
-struct Prepared<'s, 'a> {
-    slab: Slab<'s, 'a>,
-    /// By panel.
-    genes: Vec<Parameters>,
+struct PreparedBlock<'s, 'a> {
+    prior: Prepared<'s, 'a>,
     /// The row of each place, or `usize::MAX` where there is none.
     rows: Vec<usize>,
     chance: f32,
 }
 
-impl<'a> Prior<'a> {
-    fn prepare<'s>(
-        &'s self,
+impl<'s, 'a> Block<'s, 'a> {
+    fn prepare(
+        &self,
         selection: &GeneSelection,
         cells: &[usize],
         progress: Progress<'_>,
-    ) -> Result<Prepared<'s, 'a>> {
-        let slab = Slab::new(&self.neighborhoods, selection, cells, progress)?;
-        let mut genes = vec![Parameters::default(); slab.n_panels()];
-        let mut rows = vec![usize::MAX; genes.len() * Row::LEN];
-        for (row, (&gene, &place)) in selection.genes().iter().zip(&slab.places).enumerate() {
-            let (panel, lane) = (&mut genes[place / Row::LEN], place % Row::LEN);
-            for (coefficients, &value) in
-                panel.coefficients.iter_mut().zip(self.coefficients.row(gene))
-            {
-                coefficients.0[lane] = value as f32;
-            }
-            panel.dispersion.0[lane] = self.shapes[gene].recip() as f32;
-            rows[place] = row;
-        }
-        let chance = chance(self.neighborhoods.slopes.ncols(), self.cells.len());
-        Ok(Prepared { slab, genes, rows, chance })
+    ) -> Result<PreparedBlock<'s, 'a>> {
+        let prior = self.prior.prepare(selection, cells, progress)?;
+        let mut rows = vec![usize::MAX; prior.slab.n_panels() * Row::LEN];
+        prior.slab.places.iter().enumerate().for_each(|(row, &place)| rows[place] = row);
+        let chance = chance(self.prior.neighborhoods.slopes.ncols(), self.cells.len());
+        Ok(PreparedBlock { prior, rows, chance })
     }
 }
 
-impl<'a> Local<'a> {
+impl<'s, 'a> Local<'s, 'a> {
     /// `capture` is needed only for molecules.
     pub fn new(
         counts: &'a dyn Counts,
-        blocks: Vec<Prior<'a>>,
+        blocks: Vec<Block<'s, 'a>>,
         capture: &'a [f64],
         request: Request,
     ) -> Result<Self> {
         let mut homes = vec![None; counts.n_cells()];
-        for (block, prior) in blocks.iter().enumerate() {
-            prior.neighborhoods.check()?;
-            Error::unless(prior.coefficients.dim() == (counts.n_genes(), ESTIMATES), "weights")?;
-            Error::unless(prior.shapes.len() == counts.n_genes(), "shape")?;
-            for (position, &cell) in prior.cells.iter().enumerate() {
+        for (block, Block { cells, repeats, prior }) in blocks.iter().enumerate() {
+            prior.check()?;
+            for (cell, position) in cells.iter().copied().zip(0..).chain(repeats.iter().copied()) {
+                Error::unless(position < cells.len(), "repeats")?;
                 *homes.get_mut(cell).ok_or(Error::Invalid("cells"))? = Some((block, position));
             }
         }
@@ -106,7 +88,7 @@ impl<'a> Local<'a> {
     fn fill(
         &self,
         selection: &GeneSelection,
-        blocks: &[Option<Prepared<'_, '_>>],
+        blocks: &[Option<PreparedBlock<'_, '_>>],
         cells: &[usize],
         columns: &mut [&mut [f64]],
     ) -> Result<()> {
@@ -117,10 +99,10 @@ impl<'a> Local<'a> {
         let (mut laws, mut sampler) = (Vec::new(), None);
         for (block, (members, positions)) in blocks.iter().zip(self.by_block(cells)) {
             let Some(block) = block else { continue };
-            block.slab.visit(&positions, |member, first, panels| {
-                laws.resize(panels.len(), Law::default());
-                update(panels, &block.genes[first..], block.chance, &mut laws);
-                let (at, rows) = (members[member], &block.rows[first * Row::LEN..]);
+            block.prior.visit(&positions, |member, strand, means| {
+                laws.resize(means.len(), Law::default());
+                update(strand, means, block.chance, &mut laws);
+                let (at, rows) = (members[member], &block.rows[strand.first * Row::LEN..]);
                 let entries = Entries { laws: &laws, rows, column: columns[at] };
                 self.summarize(cells[at], selection.genes(), entries, &mut sampler);
             })?;
@@ -226,34 +208,35 @@ fn component(law: &Law, lane: usize, part: usize, factor: f64) -> Component {
     }
 }
 
-impl Denoiser for Local<'_> {
+impl Denoiser for Local<'_, '_> {
     fn slab_genes(&self) -> usize {
         SLAB_GENES
     }
 
     fn order(&self) -> Result<Option<Vec<usize>>> {
         let mut order = Vec::with_capacity(self.homes.len());
-        for prior in &self.blocks {
+        for Block { cells, repeats, prior } in &self.blocks {
             let positions = tour(prior.neighborhoods.folds[0].near)?;
-            order.extend(positions.into_iter().map(|position| prior.cells[position]));
+            order.extend(positions.into_iter().map(|position| cells[position]));
+            order.extend(repeats.iter().map(|&(cell, _)| cell));
         }
         Ok(Some(order))
     }
 
     fn bytes(&self, genes: &[usize], cells: usize) -> Result<f64> {
-        let of_block = |prior: &Prior<'_>, slab: &[usize]| {
-            let (around, n_cells) = (&prior.neighborhoods, prior.cells.len() as f64);
+        let of_block = |Block { cells: own, prior, .. }: &Block<'_, '_>, slab: &[usize]| {
+            let (around, n_cells) = (&prior.neighborhoods, own.len() as f64);
             let listed: usize = around.folds.iter().map(|fold| fold.wide.len()).sum();
             let reached = n_cells.min(cells as f64 * (1.0 + listed as f64 / n_cells));
             let means = slab.iter().map(|&gene| (around.slopes[[gene, 0]] / n_cells) as f32);
             // No law of counts has fewer zeros than Poisson's.
             let genes = means.map(|mean| (mean, -(-mean).exp_m1()));
             let (making, kept) = slab_bytes(genes, n_cells, reached, around.folds.len());
-            (making - kept, kept + (slab.len() * (4 * around.slopes.ncols() + 64)) as f64)
+            (making - kept, kept + prior.bytes(slab.len()))
         };
         // Blocks are prepared in turn, and all are kept.
         let of_slab = |slab| {
-            let blocks = self.blocks.iter().map(|prior| of_block(prior, slab));
+            let blocks = self.blocks.iter().map(|block| of_block(block, slab));
             let (beside, kept) =
                 blocks.fold((0.0, 0.0), |sum, one| (one.0.max(sum.0), sum.1 + one.1));
             beside + kept
@@ -268,9 +251,9 @@ impl Denoiser for Local<'_> {
         cells: &[usize],
         progress: Progress<'_>,
     ) -> Result<Filler<'s>> {
-        let blocks = self.blocks.iter().zip(self.by_block(cells)).map(|(prior, (_, positions))| {
+        let blocks = self.blocks.iter().zip(self.by_block(cells)).map(|(block, (_, positions))| {
             (!positions.is_empty())
-                .then(|| prior.prepare(selection, &positions, progress))
+                .then(|| block.prepare(selection, &positions, progress))
                 .transpose()
         });
         let blocks = blocks.collect::<Result<Vec<_>>>()?;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
 use super::pool::{POOL_GENES, Pool, STRIP, Sums};
@@ -13,6 +14,8 @@ use crate::{Error, Progress, Result};
 
 /// The most genes of a slab. A fold's sums then stay in the first-level cache.
 pub const SLAB_GENES: usize = POOL_GENES - STRIP;
+/// Cells per task.
+pub const BLOCK_CELLS: usize = 64;
 /// Above this mean count a gene is quicker to pool as a dense column.
 pub const STRONG_MEAN: f64 = 0.03;
 /// A regression never predicts less than this share of the gene's mean.
@@ -34,7 +37,8 @@ pub struct Slab<'s, 'a> {
     of: &'s Neighborhoods<'a>,
     /// For each row of the selection: its panel times sixteen, plus its lane.
     pub places: Vec<usize>,
-    panels_of: Vec<Range<usize>>,
+    /// For each fold.
+    pub panels_of: Vec<Range<usize>>,
     sources: Vec<Pool>,
     /// For each panel, a row for each term.
     slopes: Vec<Row>,
@@ -108,25 +112,49 @@ impl<'s, 'a> Slab<'s, 'a> {
         self.panels_of.last().map_or(0, |panels| panels.end)
     }
 
-    /// Calls `visit(position in cells, first panel, panels)` for each fold of each cell.
-    pub fn visit(
+    /// Calls `visit(position in cells, first panel, panels)` for each cell, if the fold has genes.
+    pub fn visit_fold(
         &self,
+        fold: usize,
         cells: &[usize],
         mut visit: impl FnMut(usize, usize, &[Panel]),
     ) -> Result<()> {
+        let (span, around) = (&self.panels_of[fold], &self.of.folds[fold]);
+        if span.is_empty() {
+            return Ok(());
+        }
         let (mut sums, mut terms) = (Sums::default(), Vec::new());
-        for (fold, span) in self.panels_of.iter().enumerate().filter(|(_, span)| !span.is_empty()) {
-            let mut panels = vec![Panel::default(); span.len()];
-            let around = &self.of.folds[fold];
-            for (position, &cell) in cells.iter().enumerate() {
-                let neighbors = (around.near.of(cell)?, around.wide_of(cell)?);
-                average(self, fold, cell, neighbors, &mut sums, &mut panels);
-                regress(self, fold, cell, &mut terms, &mut panels);
-                visit(position, span.start, &panels);
-            }
+        let mut panels = vec![Panel::default(); span.len()];
+        for (position, &cell) in cells.iter().enumerate() {
+            let neighbors = (around.near.of(cell)?, around.wide_of(cell)?);
+            average(self, fold, cell, neighbors, &mut sums, &mut panels);
+            regress(self, fold, cell, &mut terms, &mut panels);
+            visit(position, span.start, &panels);
         }
         Ok(())
     }
+}
+
+/// Does the `tasks` in parallel and merges their results in order, so that sums do not depend on the
+/// threads. It takes a few at a time, so that the results are never all held twice.
+pub fn in_order<T: Sync, R: Send>(
+    tasks: &[T],
+    progress: Progress<'_>,
+    work: impl Fn(&T) -> Result<R> + Sync,
+    mut merge: impl FnMut(&T, R),
+) -> Result<()> {
+    let work = |task| progress.advance(1.0 / tasks.len() as f64).and_then(|()| work(task));
+    for tasks in tasks.chunks(32) {
+        let results = tasks.par_iter().map(work).collect::<Result<Vec<_>>>()?;
+        tasks.iter().zip(results).for_each(|(task, result)| merge(task, result));
+    }
+    Ok(())
+}
+
+/// For sums that are made of rows.
+pub fn add_rows<T: Pod>(sums: &mut [T], terms: &[T]) {
+    let (sums, terms): (&mut [f32], &[f32]) = (cast_slice_mut(sums), cast_slice(terms));
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }
 
 /// The cell's own counts, and its neighbours' pooled counts over their pooled depth.

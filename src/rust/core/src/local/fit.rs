@@ -3,13 +3,18 @@
 use ndarray::{Array2, ArrayView1, ArrayView2, aview1};
 use rayon::prelude::*;
 
-use super::bins::{Group, group_bins};
-use super::{ESTIMATES, Fold, GRAPHS, Neighborhoods, embed};
+use super::bins::Passes;
+use super::calibration::{CURVE, FACTOR, flat_curve};
+use super::groups::{Design, fit_groups};
+use super::programs::{Searched, find_programs};
+use super::refit::refit;
+use super::regions::{Region, counted_cells, regions};
+use super::{Corrections, ESTIMATES, Fold, GRAPHS, Neighborhoods, Prior, Program, embed};
 use crate::counts::{Counts, gene_totals, scan};
 use crate::graph::{Graph, GraphView};
+use crate::neighbors::quick_clusters;
+use crate::random::{Key, Purpose};
 use crate::{Error, Progress, Result};
-
-pub(super) const FEW_MOLECULES: f64 = 5e7;
 
 pub enum Embedding<'a> {
     /// This many PCs for each fold, of the marked genes or of all.
@@ -23,7 +28,10 @@ pub struct Options<'a> {
     pub embedding: Embedding<'a>,
     /// The numbers of near and of wide neighbours.
     pub neighbors: [usize; GRAPHS],
-    /// With more cells, the PCA rests on a sample of this many, and the neighbours are approximate.
+    /// Up to two labels for each cell, whose differences are kept.
+    pub groups: &'a [Vec<u32>],
+    /// With more cells, the PCA and the corrections rest on a sample of this many, and the neighbours
+    /// are approximate.
     pub exact_cells: usize,
 }
 
@@ -35,7 +43,7 @@ pub struct FittedFold {
     pub basis: Array2<f64>,
 }
 
-/// The owned parts of [`Neighborhoods`] and of [`super::Prior`].
+/// The owned parts of [`Neighborhoods`] and of [`Prior`].
 pub struct Fit {
     pub shares: Vec<f64>,
     pub folds: Vec<FittedFold>,
@@ -43,6 +51,8 @@ pub struct Fit {
     pub slopes: Array2<f64>,
     pub coefficients: Array2<f64>,
     pub shapes: Vec<f64>,
+    pub corrections: Corrections<'static>,
+    pub programs: Vec<Program>,
 }
 
 pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -> Result<Fit> {
@@ -65,8 +75,11 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
     for (turn, &gene) in embedded.iter().chain(&others).enumerate() {
         fold_of[gene] = (turn % n_folds) as u32;
     }
+    let passes = Passes::new(&ranked, &totals, n_cells);
+    let design = Design::new(options.groups, n_cells)?;
+    let counted = counted_cells(design.as_ref(), n_cells, options.exact_cells);
     let arrange = |fold: usize| {
-        let progress = progress.part(0.6 / n_folds as f64);
+        let progress = progress.part(0.45 / n_folds as f64);
         let embedding = match options.embedding {
             Embedding::Given(points) => points.to_owned(),
             Embedding::Residuals { pcs, .. } => {
@@ -90,15 +103,21 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
             options.exact_cells,
             progress.part(0.5),
         )?;
-        Ok(FittedFold { near, wide, basis: embed::basis(embedding.view(), &shares) })
+        let states = match &design {
+            None => Vec::new(),
+            Some(Design { types: Some(types), .. }) => types.clone(),
+            Some(Design { n_states, .. }) => {
+                quick_clusters(embedding.view(), *n_states, Key::new(2, Purpose::Local), progress)?
+            }
+        };
+        let entries = passes.all.iter().map(|pass| pass.entries).sum();
+        let regions = (fold == 0).then(|| regions(embedding.view(), &counted, entries, progress));
+        let basis = embed::basis(embedding.view(), &shares);
+        Ok((FittedFold { near, wide, basis }, (states, regions.transpose()?)))
     };
-    // Side by side, folds and bins hide each other's serial steps, but add up their memory.
-    let in_turn = if totals.iter().sum::<f64>() > FEW_MOLECULES { usize::MAX } else { 1 };
-    let folds = (0..n_folds)
-        .into_par_iter()
-        .with_min_len(in_turn)
-        .map(arrange)
-        .collect::<Result<Vec<_>>>()?;
+    let arranged = (0..n_folds).into_par_iter().with_min_len(passes.in_turn).map(arrange);
+    let (folds, (states, regions)): (Vec<_>, (Vec<_>, Vec<_>)) = arranged.collect::<Result<_>>()?;
+    let regions: Vec<Region> = regions.into_iter().flatten().flatten().collect();
     let slopes = project(counts, &shares, &folds, &fold_of, progress.part(0.05))?;
 
     let borrowed = folds.iter().map(|fold| Fold {
@@ -116,16 +135,63 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
 
     let mut coefficients = Array2::zeros((n_genes, ESTIMATES));
     let mut shapes = vec![1.0; n_genes];
-    let groups = group_bins(&ranked, &totals, n_cells);
-    let fit_group =
-        |group: &Group| group.fit(&neighborhoods, progress.part(0.35 / groups.len() as f64));
     let fitted =
-        groups.par_iter().with_min_len(in_turn).map(fit_group).collect::<Result<Vec<_>>>()?;
-    for (&gene, (weights, shape)) in ranked.iter().zip(fitted.concat()) {
+        passes.run(progress.part(0.25), |pass, progress| pass.fit(&neighborhoods, progress))?;
+    for (&gene, (weights, shape)) in ranked.iter().zip(fitted) {
         coefficients.row_mut(gene).assign(&aview1(&weights).mapv(f64::from));
         shapes[gene] = shape;
     }
-    Ok(Fit { shares, folds, fold_of, slopes, coefficients, shapes })
+
+    let mixed = Prior {
+        neighborhoods: &neighborhoods,
+        coefficients: coefficients.as_slice().expect("stored row by row"),
+        shapes: &shapes,
+        corrections: None,
+    };
+    let mut corrections = Corrections { shapes: shapes.clone().into(), ..Corrections::default() };
+    if counted.len() < n_cells {
+        let marks = corrections.is_counted.to_mut();
+        marks.resize(n_cells, 0);
+        counted.iter().for_each(|&cell| marks[cell] = 1);
+    }
+    if let Some(design) = design {
+        let labels = (design, states.concat());
+        corrections.groups =
+            Some(fit_groups(&mixed, &passes, labels, &counted, progress.part(0.1))?);
+    }
+    let (shapes, programs) =
+        finish(&mixed, &mut corrections, (&passes, &ranked), &regions, progress.part(0.15))?;
+    Ok(Fit { shares, folds, fold_of, slopes, coefficients, shapes, corrections, programs })
+}
+
+/// Adds the curves and the programs to `corrections`, and gives the final shapes.
+fn finish(
+    mixed: &Prior<'_, '_>,
+    corrections: &mut Corrections<'static>,
+    (passes, ranked): (&Passes, &[usize]),
+    regions: &[Region],
+    progress: Progress<'_>,
+) -> Result<(Vec<f64>, Vec<Program>)> {
+    let searched = Searched::new(regions, mixed.neighborhoods.shares);
+    let grouped = Prior { corrections: Some(corrections), ..*mixed };
+    let refitted = passes.run(progress.part(0.7), |pass, progress| {
+        refit(&grouped, pass, (regions, &searched), progress)
+    })?;
+    let (mut shapes, mut evidence) = (mixed.shapes.to_vec(), Vec::new());
+    let mut curves = vec![flat_curve(); shapes.len()];
+    for (&gene, refitted) in ranked.iter().zip(refitted) {
+        (curves[gene], shapes[gene]) = (refitted.curve, refitted.shape);
+        evidence.push(refitted.evidence);
+    }
+    corrections.curves = curves.into_flattened().into();
+
+    let calibrated = Prior { shapes: &shapes, corrections: Some(corrections), ..*mixed };
+    let found = find_programs(&calibrated, (ranked, evidence), &searched, progress.part(0.3))?;
+    for (gene, factor) in found.factors {
+        corrections.curves.to_mut()[gene * CURVE + FACTOR] = factor;
+    }
+    corrections.raises = found.raises;
+    Ok((shapes, found.programs))
 }
 
 /// Kept far enough from zero for single precision.

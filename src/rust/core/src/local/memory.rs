@@ -1,9 +1,11 @@
 //! The working memory of a fit, and of a slab of genes.
 
-use super::bins::group_bins;
+use super::bins::{FEW_MOLECULES, Passes};
+use super::calibration::CURVE;
 use super::estimates::STRONG_MEAN;
-use super::fit::FEW_MOLECULES;
+use super::groups::{Design, tables_bytes};
 use super::pool::STRIP;
+use super::regions::MOST_SEARCHED;
 use super::{Embedding, Options};
 use crate::graph::memory as per_cell;
 use crate::memory::{Need, Size};
@@ -37,17 +39,27 @@ pub fn fit_need(size: &Size, options: &Options<'_>) -> Need {
     };
     let mut ranked: Vec<usize> = (0..totals.len()).filter(|&gene| totals[gene] > 0.0).collect();
     ranked.sort_by(|&a, &b| totals[b].total_cmp(&totals[a]));
-    let groups = group_bins(&ranked, &totals, cells as usize);
-    let mut groups: Vec<f64> = groups.iter().map(|group| group.bytes(size, folds)).collect();
-    groups.sort_by(|a, b| b.total_cmp(a));
-    // Threads start far apart in the list, so the largest groups seldom meet, even with waiting threads.
-    let weighing: f64 = groups.iter().take(at_once(groups.len()).min(size.threads as usize)).sum();
+    let passes = Passes::new(&ranked, &totals, cells as usize).all;
+    let mut passes: Vec<f64> = passes.iter().map(|pass| pass.bytes(size, folds)).collect();
+    passes.sort_by(|a, b| b.total_cmp(a));
+    // Threads start far apart in the list, so the largest passes seldom meet, even with waiting threads.
+    let weighing: f64 = passes.iter().take(at_once(passes.len()).min(size.threads as usize)).sum();
+
+    let counted = cells.min(2.0 * options.exact_cells as f64);
+    let design = Design::new(options.groups, cells as usize).ok().flatten();
+    let tables = design.map_or(0.0, |design| tables_bytes(&design, size.genes, counted));
+    // A searched entry takes 12 bytes in lists that double, and later 8 by gene and 8 by cell.
+    let searched = size.with_cells(counted).entries().min(MOST_SEARCHED);
+    let costs = 3.0 * 4.0 * size.genes * 2.5 * counted.sqrt();
+    let weighing = tables + costs + (weighing + 12.0 * searched).max(20.0 * searched);
 
     let side_by_side = at_once(folds) as f64;
     // The caller copies one fold at a time.
     let peak = (side_by_side * (arranging - kept)).max(weighing).max(kept) + folds as f64 * kept;
     Need::with_products(
-        peak + size.genes * (16.0 * pcs as f64 + 300.0) + 32.0 * cells + size.reading(256.0),
+        peak + size.genes * (16.0 * (pcs + CURVE) as f64 + 500.0)
+            + 64.0 * cells
+            + size.reading(256.0),
     )
 }
 

@@ -3,15 +3,22 @@
 //! A count is Poisson around an expected count, whose prior is a mixture of two Gammas with a common
 //! mean. That mean is a weighted sum of several estimates, none of which uses the count itself. Genes
 //! are dealt into folds, and a fold's neighbours are found from the other folds' genes, so a count
-//! does not choose its own neighbours either.
+//! does not choose its own neighbours either. Groups, a calibration and rare programs then correct it.
 
 mod bins;
+mod calibration;
 mod denoise;
 mod embed;
 mod estimates;
 mod fit;
+mod groups;
 mod memory;
 mod pool;
+mod pooling;
+mod prior;
+mod programs;
+mod refit;
+mod regions;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -20,9 +27,12 @@ mod weights;
 
 use ndarray::ArrayView2;
 
-pub use denoise::{Local, Prior};
+pub use denoise::{Block, Local};
 pub use fit::{Embedding, Fit, FittedFold, Options, fit};
+pub use groups::{Groups, Level};
 pub use memory::fit_need;
+pub use prior::{Corrections, Prior};
+pub use programs::{Program, Raises};
 
 use crate::counts::Counts;
 use crate::graph::GraphView;

@@ -2,14 +2,13 @@
 
 use std::sync::LazyLock;
 
-use rayon::prelude::*;
 use statrs::function::gamma::ln_gamma;
+
+use super::pooling::posterior_means;
 
 /// The candidates are 2^-3, 2^-2, ..., 2^9.
 const CANDIDATES: usize = 13;
 const EM_ROUNDS: usize = 50;
-/// Keeps every candidate possible.
-const PSEUDO_GENES: f64 = 0.01;
 /// Up to here a product is cheaper than two log-gammas.
 const FEW: f64 = 32.0;
 /// Means are held between these. Below, the probability of a non-zero count would be lost in rounding.
@@ -88,23 +87,8 @@ fn costs_at(node: usize) -> [PerCandidate; 2] {
     [std::array::from_fn(of_entry), spreads]
 }
 
-/// Weak genes say little, so they share a distribution over the candidates. Each gene gets the shape
-/// of its posterior mean variance.
+/// Each gene gets the shape of its posterior mean variance.
 pub fn fit_shapes(genes: &[PerCandidate]) -> Vec<f64> {
-    let posterior = |prior: &PerCandidate, gene: &PerCandidate| -> PerCandidate {
-        let per_total = prior.iter().zip(gene).map(|(p, l)| p * l).sum::<f64>().recip();
-        std::array::from_fn(|index| prior[index] * gene[index] * per_total)
-    };
-    let mut prior = [1.0; CANDIDATES];
-    for _ in 0..EM_ROUNDS {
-        prior = genes.iter().fold([PSEUDO_GENES; CANDIDATES], |sum, gene| {
-            let shares = posterior(&prior, gene);
-            std::array::from_fn(|index| sum[index] + shares[index])
-        });
-    }
-    let shape = |gene| {
-        let shares = posterior(&prior, gene);
-        (0..CANDIDATES).map(|index| shares[index] / candidate(index)).sum::<f64>().recip()
-    };
-    genes.par_iter().map(shape).collect()
+    let variances = std::array::from_fn(|index| candidate(index).recip());
+    posterior_means(genes, variances, EM_ROUNDS).into_iter().map(f64::recip).collect()
 }

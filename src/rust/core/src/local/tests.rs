@@ -78,7 +78,13 @@ fn two_types() -> Matrix {
 
 fn fit_two_types() -> super::Fit {
     let embedding = Embedding::Residuals { folds: 3, pcs: 10, genes: None };
-    let options = Options { depth: &[1.0; 400], embedding, neighbors: [14, 99], exact_cells: 400 };
+    let options = Options {
+        depth: &[1.0; 400],
+        embedding,
+        neighbors: [14, 99],
+        groups: &[],
+        exact_cells: 400,
+    };
     fit(&two_types().counts(), &options, Monitor::default().progress()).unwrap()
 }
 

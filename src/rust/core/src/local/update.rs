@@ -1,6 +1,7 @@
 //! From the estimates and a cell's counts to the posterior of sixteen entries at a time.
 
 use super::estimates::Panel;
+use super::prior::{Mean, Parameters, Strand};
 use super::shape::ln_rising_ratio;
 use super::{ESTIMATES, GRAPHS};
 use crate::simd::{Lanes, Row, Simd, arch};
@@ -24,14 +25,6 @@ pub fn chance(terms: usize, n_cells: usize) -> f32 {
     2.0 + 30.0 * terms as f32 / n_cells as f32
 }
 
-/// The fitted parameters of a panel's genes.
-#[derive(Clone, Copy, Default)]
-pub struct Parameters {
-    pub coefficients: [Row; ESTIMATES],
-    /// One over the shape.
-    pub dispersion: Row,
-}
-
 /// A mixture of two Gammas, the body and the tail, for the expected count.
 #[derive(Clone, Copy, Default)]
 pub struct Law {
@@ -45,14 +38,14 @@ pub struct Law {
 #[inline(always)]
 pub fn update_with<S: Simd>(
     simd: S,
-    panels: &[Panel],
-    genes: &[Parameters],
+    Strand { panels, genes, .. }: Strand<'_>,
+    means: &[Mean],
     chance: f32,
     laws: &mut [Law],
 ) {
     // Short passes let the CPU overlap the long chains of many panels.
-    for ((panel, genes), law) in panels.iter().zip(genes).zip(&mut *laws) {
-        set_prior(simd, panel, genes, chance, law);
+    for (((panel, genes), means), law) in panels.iter().zip(genes).zip(means).zip(&mut *laws) {
+        set_prior(simd, panel, genes, means, chance, law);
     }
     for (panel, law) in panels.iter().zip(&mut *laws) {
         for lane in panel.counts.lanes_above(1.0) {
@@ -84,12 +77,18 @@ pub fn update_with<S: Simd>(
 
 /// Leaves log odds in `tail`.
 #[inline(always)]
-fn set_prior<S: Simd>(simd: S, panel: &Panel, genes: &Parameters, chance: f32, law: &mut Law) {
-    let means = panel.mix(|k, lane| genes.coefficients[k].0[lane]);
+fn set_prior<S: Simd>(
+    simd: S,
+    panel: &Panel,
+    genes: &Parameters,
+    means: &Mean,
+    chance: f32,
+    law: &mut Law,
+) {
     law.tail = Row([(TAIL_WEIGHT / (1.0 - TAIL_WEIGHT)).ln(); Row::LEN]);
     for at in Lanes::<S, f32>::strides(Row::LEN) {
-        let (mean, dispersion) =
-            (means.lanes(simd, at), genes.dispersion.lanes(simd, at).max(1e-6));
+        let (mixed, dispersion) =
+            (means.mixed.lanes(simd, at), genes.dispersion.lanes(simd, at).max(1e-6));
         let (short, full) =
             (panel.estimates[SHORT].lanes(simd, at), panel.estimates[FULL].lanes(simd, at));
         let (gap, middle) = (full - short, (full + short) * 0.5);
@@ -97,11 +96,11 @@ fn set_prior<S: Simd>(simd: S, panel: &Panel, genes: &Parameters, chance: f32, l
         let [up, down] = WIDENING;
         let added =
             (gap * gap - chance).max(0.0) * gap.if_below(0.0, gap.constant(down), gap.constant(up));
-        let widening = (added / (mean * mean).max(1e-30)).min(MOST_WIDENING);
+        let widening = (added / (mixed * mixed).max(1e-30)).min(MOST_WIDENING);
         for (part, factor) in SHAPE_FACTORS.into_iter().enumerate() {
             let dispersion = dispersion * factor.recip() + widening;
             (1.0 / dispersion).store(&mut law.shape[part].0, at);
-            (mean * dispersion).store(&mut law.scale[part].0, at);
+            (means.corrected.lanes(simd, at) * dispersion).store(&mut law.scale[part].0, at);
         }
     }
 }

@@ -3,12 +3,10 @@
 use rayon::prelude::*;
 
 use super::ESTIMATES;
-use super::estimates::{Panel, Slab};
+use super::estimates::{BLOCK_CELLS, Panel, Slab, in_order};
 use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Progress, Result};
 
-/// Cells per task.
-const BLOCK_CELLS: usize = 64;
 /// Rounds in which a bin's genes pool their weights, and steps of each gene within a round.
 const POOLED_ROUNDS: usize = 10;
 const OWN_ROUNDS: usize = 5;
@@ -37,30 +35,29 @@ impl Evidence {
         cells: &[usize],
         progress: Progress<'_>,
     ) -> Result<Vec<Self>> {
-        let of_block = |block: &[usize]| {
+        let of_block = |block: &&[usize]| {
             let mut totals = vec![[Row::default(); ESTIMATES]; slab.n_panels()];
             let mut entries = Vec::new();
-            slab.visit(block, |_, first, panels| {
-                note(first, panels, &mut totals[first..], &mut entries)
-            })?;
-            progress.advance(block.len() as f64 / cells.len() as f64).map(|()| (totals, entries))
+            for fold in 0..slab.panels_of.len() {
+                slab.visit_fold(fold, block, |_, first, panels| {
+                    note(first, panels, &mut totals[first..], &mut entries)
+                })?;
+            }
+            Ok((totals, entries))
         };
         let mut by_place: Vec<Self> = Vec::new();
         by_place.resize_with(slab.n_panels() * Row::LEN, Self::default);
-        // A few blocks at a time, so that the entries are never held twice.
-        for cells in cells.chunks(32 * BLOCK_CELLS) {
-            let blocks = cells.par_chunks(BLOCK_CELLS).map(of_block).collect::<Result<Vec<_>>>()?;
-            for (totals, entries) in blocks {
-                for (place, gene) in by_place.iter_mut().enumerate() {
-                    for (total, row) in gene.totals.iter_mut().zip(&totals[place / Row::LEN]) {
-                        *total += f64::from(row.0[place % Row::LEN]);
-                    }
-                }
-                for (place, count, estimates) in entries {
-                    by_place[place as usize].push(count, estimates);
+        let blocks: Vec<_> = cells.chunks(BLOCK_CELLS).collect();
+        in_order(&blocks, progress, of_block, |_, (totals, entries)| {
+            for (place, gene) in by_place.iter_mut().enumerate() {
+                for (total, row) in gene.totals.iter_mut().zip(&totals[place / Row::LEN]) {
+                    *total += f64::from(row.0[place % Row::LEN]);
                 }
             }
-        }
+            for (place, count, estimates) in entries {
+                by_place[place as usize].push(count, estimates);
+            }
+        })?;
         Ok(slab.places.iter().map(|&place| std::mem::take(&mut by_place[place])).collect())
     }
 

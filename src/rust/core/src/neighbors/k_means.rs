@@ -12,9 +12,10 @@ use crate::{Progress, Result};
 const REGIONS_PER_ROOT: f64 = 2.5;
 const TRAINING_CELLS: usize = 32;
 const REGION_ROUNDS: usize = 6;
-/// A start can leave two centres in one cluster and none in another. The tightest of several is kept.
-const STARTS: usize = 10;
-const CLUSTER_ROUNDS: usize = 50;
+/// Starts and rounds. A start can leave two centres in one cluster and none in another, so the tightest
+/// of several is kept.
+const CAREFUL: (usize, usize) = (10, 50);
+const QUICK: (usize, usize) = (1, 15);
 const TASK_CELLS: usize = 2048;
 
 /// Cuts the rows of an embedding into compact regions of some hundred each.
@@ -84,6 +85,26 @@ pub fn clusters(
     key: Key,
     progress: Progress<'_>,
 ) -> Result<Vec<u32>> {
+    tightest(embedding, count, CAREFUL, key, progress)
+}
+
+/// The same, where any fair partition will do.
+pub fn quick_clusters(
+    embedding: ArrayView2<'_, f64>,
+    count: usize,
+    key: Key,
+    progress: Progress<'_>,
+) -> Result<Vec<u32>> {
+    tightest(embedding, count, QUICK, key, progress)
+}
+
+fn tightest(
+    embedding: ArrayView2<'_, f64>,
+    count: usize,
+    (starts, rounds): (usize, usize),
+    key: Key,
+    progress: Progress<'_>,
+) -> Result<Vec<u32>> {
     let points = Points::new(embedding, Metric::Euclidean);
     let cells = Vec::from_iter(0..points.len());
     let square =
@@ -99,11 +120,11 @@ pub fn clusters(
             }
         }
         let Regions { region_of, centres } =
-            Regions::by_lloyd(&points, &seeds, &cells, CLUSTER_ROUNDS, progress)?;
+            Regions::by_lloyd(&points, &seeds, &cells, rounds, progress)?;
         let to_centre = |(cell, &home): (usize, &u32)| square(cell, centres.get(home as usize));
         Ok((region_of.iter().enumerate().map(to_centre).sum::<f64>(), region_of))
     };
-    let attempts = (0..STARTS).into_par_iter().map(attempt).collect::<Result<Vec<_>>>()?;
+    let attempts = (0..starts).into_par_iter().map(attempt).collect::<Result<Vec<_>>>()?;
     Ok(attempts.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a start").1)
 }
 

@@ -12,7 +12,7 @@ mod tests;
 
 use ndarray::{Array1, ArrayView1, ArrayView2};
 
-pub use k_means::{Regions, clusters};
+pub use k_means::{Regions, clusters, quick_clusters};
 pub use memory::neighbors_need;
 pub(crate) use memory::search_bytes;
 use targets::Targets;

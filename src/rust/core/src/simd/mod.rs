@@ -4,6 +4,7 @@
 //! must be `#[inline(always)]`, or that code is compiled without the wide instructions. A value's
 //! result never depends on its lane, so a kernel gives the same bits for any cut of its input.
 
+pub mod gamma;
 mod lanes;
 mod math;
 mod real;

@@ -20,6 +20,12 @@ impl Row {
         Lanes::load(simd, &self.0, at)
     }
 
+    /// Adds to the register that starts at column `at`.
+    #[inline(always)]
+    pub fn add_at<S: Simd>(&mut self, simd: S, at: usize, terms: Lanes<S, f32>) {
+        (self.lanes(simd, at) + terms).store(&mut self.0, at);
+    }
+
     /// The columns whose values are above `limit`, without a branch for each of the others.
     #[inline(always)]
     pub fn lanes_above(&self, limit: f32) -> impl Iterator<Item = usize> {

@@ -4,9 +4,9 @@ use super::Target;
 use super::latent::Entry;
 use crate::output::Summary;
 use crate::output::mixture_mode::{Component, mixture_mode};
-use crate::posterior::likelihood::tails::rising;
 use crate::posterior::{Genes, LIGHTEST_TAIL};
 use crate::random::{Key, NegativeBinomials, Purpose};
+use crate::simd::gamma::rising;
 use crate::simd::{Lanes, Simd, arch, strides};
 
 /// Genes per batch of modes or draws, so that the scratch space stays in the cache.

@@ -9,6 +9,7 @@ use statrs::function::factorial::ln_factorial;
 use statrs::function::gamma::ln_gamma;
 
 use crate::counts::{Counts, scan};
+use crate::simd::gamma::{DIGAMMA, LN_GAMMA, TRIGAMMA};
 use crate::simd::{Lanes, MAX_LANES, Simd, strides};
 use crate::{Progress, Result};
 
@@ -25,11 +26,6 @@ const STEPS: [f64; SMALL] = {
     }
     steps
 };
-
-/// The corrections to Stirling's formula for ln Γ, digamma and trigamma, as series in 1 / x^2.
-pub const LN_GAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0];
-pub const DIGAMMA: [f64; 4] = [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0];
-const TRIGAMMA: [f64; 4] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0];
 
 #[derive(Debug, Clone)]
 pub struct Histogram {

@@ -9,43 +9,16 @@
 //!
 //! This is not linear in u, so the cells are summed for each level of a gene's histogram.
 
-use super::histogram::{DIGAMMA, Histogram, LN_GAMMA, SMALL};
+use super::histogram::{Histogram, SMALL};
 use super::{GATE, ODDS, Point, SHAPE, TAIL};
 use crate::logistic::{logistic, softplus};
+use crate::simd::gamma::rising;
 use crate::simd::{Lanes, Simd};
-
-/// From here on Stirling's series is good to 1e-11.
-const STIRLING_FROM: f64 = 8.0;
 
 /// κ, the second shape of the latent odds.
 #[inline(always)]
 pub fn concentration(shape: f64, tail: f64) -> f64 {
     2.0 + (shape + 1.0) / tail
-}
-
-/// R(x, n) and its derivative in x, for x >= `least` > 0. Nothing cancels when x is far above n.
-#[inline(always)]
-pub fn rising<S: Simd>(mut x: Lanes<S>, n: Lanes<S>, least: f64) -> (Lanes<S>, Lanes<S>) {
-    let (mut value, mut slope) = (x.constant(0.0), x.constant(0.0));
-    if least < STIRLING_FROM {
-        let mut excess = value;
-        for _ in 0..(STIRLING_FROM - least).ceil() as usize {
-            let ratio = n / x;
-            excess += ratio.mul_add(excess, ratio);
-            slope += ratio / (x + n);
-            x = x + 1.0;
-        }
-        value = -excess.ln_1p();
-    }
-    let end = x + n;
-    let (near, far) = (1.0 / x, 1.0 / end);
-    let (near_square, far_square) = (near * near, far * far);
-    let growth = (n * near).ln_1p();
-    value += (x - 0.5) * growth + n * (end.ln() - 1.0) + far * far_square.polynomial(&LN_GAMMA)
-        - near * near_square.polynomial(&LN_GAMMA);
-    slope += growth + n * near * far * 0.5 + near_square * near_square.polynomial(&DIGAMMA)
-        - far_square * far_square.polynomial(&DIGAMMA);
-    (value, slope)
 }
 
 /// One level's log-probability, without R(r, u) - ln u! and ln(1 - π), and its partial derivatives.

@@ -1,0 +1,27 @@
+# Cells that stand more than once in the input. A copy is its cell's nearest neighbour, and would hand it its own counts.
+
+# Cells that are alike by chance have far fewer genes than this.
+.leastRepeatedGenes <- 10L
+
+# For each block, the `cells` to fit and, if there are any, the `repeats`: those `cells`, and the positions of their
+# `originals` among the fitted ones.
+.distinctCells <- function(cellsByBlock, input, session) {
+  keys <- input$unrounded$cellKeys
+  detected <- if (anyDuplicated(keys)) {
+    unlist(.overCells(input$counts, session, function(part) diff(Matrix::drop0(part)@p)))
+  }
+  blocks <- lapply(cellsByBlock, function(cells) {
+    isRepeat <- duplicated(keys[cells]) & (detected[cells] %||% 0L) >= .leastRepeatedGenes
+    if (!any(isRepeat) || sum(!isRepeat) < 2L) {
+      return(list(cells = cells))
+    }
+    originals <- match(keys[cells[isRepeat]], keys[cells[!isRepeat]])
+    list(cells = cells[!isRepeat], repeats = list(cells = cells[isRepeat], originals = originals))
+  })
+  repeats <- unlist(lapply(blocks, function(block) block$repeats$cells), use.names = FALSE)
+  if (length(repeats) > 0L) {
+    .inform(session, "`x` has {counted(length(repeats), 'cell')} with the very counts of an earlier one:
+      {listedAt(repeats, input$cells)}. Each was fitted once, and its copies get its result.")
+  }
+  blocks
+}

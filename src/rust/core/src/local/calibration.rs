@@ -1,0 +1,163 @@
+//! A curve for each gene, from its prior mean to what cells with that mean really hold.
+//!
+//! Mixing pulls every estimate toward the gene's mean, so a marker is too high where it is off and too
+//! low where it is on. The curve is piecewise linear in the log of the prior mean over the gene's mean.
+
+use std::f32::consts::LOG2_E;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::prior::{Mean, Strand};
+use crate::logistic::logistic;
+use crate::simd::{Lanes, Row, Simd, arch};
+
+/// The knots are at the ratios 2^LOWEST, 2^(LOWEST + 1), and so on.
+const KNOTS: usize = 9;
+const LOWEST: f32 = -5.0;
+/// At each knot, the ratio of all genes of a bin counts for this many of a gene's own molecules; and a
+/// ratio of one for this many of the bin's.
+const POOLED_MOLECULES: (f32, f64) = (2.0, 10.0);
+/// The log likelihood ratio, of the prior mean against the gene's, at which a curve is half trusted.
+const HALF_TRUSTED: f64 = 5.0;
+
+/// The numbers of a gene's curve: observed and expected molecules at each knot, its trust, and a factor.
+pub const CURVE: usize = 2 * KNOTS + 2;
+pub const FACTOR: usize = CURVE - 1;
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Curve {
+    knots: [[Row; 2]; KNOTS],
+    trust: Row,
+    /// Gives back what rare programs add to the gene's total.
+    factor: Row,
+}
+
+impl Curve {
+    /// `placed` are genes with their places.
+    pub fn by_panel(curves: &[f64], placed: &[(usize, usize)], panels: usize) -> Vec<Self> {
+        let mut all = vec![Self::default(); panels];
+        for &(gene, place) in placed {
+            let rows: &mut [Row; CURVE] = bytemuck::cast_mut(&mut all[place / Row::LEN]);
+            for (row, &value) in rows.iter_mut().zip(&curves[gene * CURVE..]) {
+                row.0[place % Row::LEN] = value as f32;
+            }
+        }
+        all
+    }
+
+    /// One gene's curve in every lane.
+    pub fn splat(curve: &[f64; CURVE]) -> Self {
+        bytemuck::cast(curve.map(|value| Row([value as f32; Row::LEN])))
+    }
+}
+
+#[inline(always)]
+fn ln_ratio<S: Simd>(mean: Lanes<S, f32>, flat: Lanes<S, f32>) -> Lanes<S, f32> {
+    (mean / flat.max(1e-30)).max(1e-10).ln()
+}
+
+/// An entry's share in each knot. At most two neighbours have one.
+#[inline(always)]
+fn shares<S: Simd>(ln_ratio: Lanes<S, f32>) -> [Lanes<S, f32>; KNOTS] {
+    let place = (ln_ratio * LOG2_E - LOWEST).max(0.0).min((KNOTS - 1) as f32);
+    let mut shares = [place; KNOTS];
+    for (knot, share) in shares.iter_mut().enumerate() {
+        *share = (1.0 - (place - knot as f32).abs()).max(0.0);
+    }
+    shares
+}
+
+#[pulp::with_simd(calibrate = arch())]
+#[inline(always)]
+pub fn calibrate_with<S: Simd>(simd: S, strand: Strand<'_>, curves: &[Curve], means: &mut [Mean]) {
+    for (panel, (means, curve)) in means.iter_mut().zip(curves).enumerate() {
+        for at in Lanes::<S, f32>::strides(Row::LEN) {
+            let mean = means.corrected.lanes(simd, at);
+            let flat = strand.panels[panel].estimates[0].lanes(simd, at);
+            let [own, own_mean] = strand.weighted(simd, (panel, at), mean);
+            // One even knot and one odd have a share, so two sums pick them out.
+            let mut picked = [[mean.constant(0.0); 3]; 2];
+            for (knot, share) in shares(ln_ratio(mean, flat)).into_iter().enumerate() {
+                let [total, observed, expected] = &mut picked[knot % 2];
+                *total += share;
+                *observed = share.mul_add(curve.knots[knot][0].lanes(simd, at), *observed);
+                *expected = share.mul_add(curve.knots[knot][1].lanes(simd, at), *expected);
+            }
+            let mut change = mean.constant(-1.0);
+            for [share, observed, expected] in picked {
+                let square = share * share;
+                let least = (share * 0.01).max(1e-30);
+                change += share * (observed - square * own).larger(least)
+                    / (expected - square * own_mean).larger(least);
+            }
+            let trusted = change.mul_add(curve.trust.lanes(simd, at), mean.constant(1.0));
+            (mean * trusted * curve.factor.lanes(simd, at)).store(&mut means.corrected.0, at);
+        }
+    }
+}
+
+/// Sums over cells, for a panel's genes.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Tally {
+    knots: [[Row; 2]; KNOTS],
+    /// Of each molecule's log ratio.
+    advantage: Row,
+    counts: Row,
+    pub means: Row,
+    flat: Row,
+}
+
+#[pulp::with_simd(tally = arch())]
+#[inline(always)]
+pub fn tally_with<S: Simd>(simd: S, strand: Strand<'_>, means: &[Mean], tallies: &mut [Tally]) {
+    for (panel, (means, tally)) in means.iter().zip(tallies).enumerate() {
+        for at in Lanes::<S, f32>::strides(Row::LEN) {
+            let mean = means.corrected.lanes(simd, at);
+            let count = strand.panels[panel].counts.lanes(simd, at);
+            let flat = strand.panels[panel].estimates[0].lanes(simd, at);
+            let (ln_ratio, own) = (ln_ratio(mean, flat), strand.weighted(simd, (panel, at), mean));
+            for (sums, share) in tally.knots.iter_mut().zip(shares(ln_ratio)) {
+                sums[0].add_at(simd, at, share * own[0]);
+                sums[1].add_at(simd, at, share * own[1]);
+            }
+            tally.advantage.add_at(simd, at, count * ln_ratio);
+            tally.counts.add_at(simd, at, count);
+            tally.means.add_at(simd, at, mean);
+            tally.flat.add_at(simd, at, flat);
+        }
+    }
+}
+
+/// The curves of the genes at these `places`, which are about equally strong.
+pub fn fit_curves(tallies: &[Tally], places: &[usize]) -> Vec<[f64; CURVE]> {
+    let at_knot = |place: usize, knot: usize| {
+        tallies[place / Row::LEN].knots[knot].map(|row| f64::from(row.0[place % Row::LEN]))
+    };
+    let pooled: [f64; KNOTS] = std::array::from_fn(|knot| {
+        let total =
+            |side: usize| places.iter().map(|&place| at_knot(place, knot)[side]).sum::<f64>();
+        (POOLED_MOLECULES.1 + total(0)) / (POOLED_MOLECULES.1 + total(1))
+    });
+    let fit = |&place: &usize| {
+        let (mut curve, added) = ([1.0; CURVE], f64::from(POOLED_MOLECULES.0));
+        for (knot, sums) in curve.as_chunks_mut().0[..KNOTS].iter_mut().enumerate() {
+            let [observed, expected] = at_knot(place, knot);
+            *sums = [observed + added, expected + added / pooled[knot]];
+        }
+        let Tally { advantage, counts, means, flat, .. } = &tallies[place / Row::LEN];
+        let [advantage, counts, means, flat] =
+            [advantage, counts, means, flat].map(|row| f64::from(row.0[place % Row::LEN]));
+        // Without this, a curve would turn the noise that neighbours share into structure.
+        let advantage = advantage - counts * (means.max(1e-30) / flat.max(1e-30)).ln();
+        curve[2 * KNOTS] = logistic(advantage - HALF_TRUSTED);
+        curve
+    };
+    places.iter().map(fit).collect()
+}
+
+/// The curve that changes nothing.
+pub fn flat_curve() -> [f64; CURVE] {
+    std::array::from_fn(|at| f64::from(at != 2 * KNOTS))
+}
