@@ -115,6 +115,7 @@ fitLocal <- function(
     })
     c(block, distinct, list(others = plan$others))
   })
+  .warnOfNearRepeats(blocks, session)
   .newFit(method, input, settings, blocks = blocks)
 }
 

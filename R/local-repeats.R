@@ -25,3 +25,11 @@
   }
   blocks
 }
+
+.warnOfNearRepeats <- function(blocks, session) {
+  share <- stats::weighted.mean(vapply(blocks, `[[`, 0, "nearRepeats"), lengths(lapply(blocks, `[[`, "cells")))
+  if (share > 0.1) {
+    .warn(session, "About {round(100 * share)}% of the cells of `x` share their noise with another cell, as thinned or
+      twice sequenced copies do, so little of it was removed. Keep one copy of each cell.")
+  }
+}

@@ -51,6 +51,7 @@ fields! {
         repeats: Option<Repeats>,
         _others: Unused<'a>,
         _programs: Unused<'a>,
+        _near_repeats: Unused<'a>,
     }
 
     pub struct Repeats {
@@ -129,7 +130,8 @@ fn native_fit_local(call: Robj) -> List {
             coefficients = columns_of(&fit.coefficients)?,
             shape = fit.shapes,
             corrections = list_corrections(&fit.corrections)?,
-            programs = List::from_values(fit.programs.iter().map(list_program))
+            programs = List::from_values(fit.programs.iter().map(list_program)),
+            nearRepeats = fit.near_repeats
         )
         .into())
     })

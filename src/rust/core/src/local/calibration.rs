@@ -1,9 +1,7 @@
 //! A curve for each gene, from its prior mean to what cells with that mean really hold.
 //!
 //! Mixing pulls every estimate toward the gene's mean, so a marker is too high where it is off and too
-//! low where it is on. The curve is piecewise linear in the log of the prior mean over the gene's mean.
-
-use std::f32::consts::LOG2_E;
+//! low where it is on. The curve is piecewise linear in the prior mean over the gene's mean.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -11,9 +9,9 @@ use super::prior::{Mean, Strand};
 use crate::logistic::logistic;
 use crate::simd::{Lanes, Row, Simd, arch};
 
-/// The knots are at the ratios 2^LOWEST, 2^(LOWEST + 1), and so on.
+/// The knots are at the ratios 1/32, 1/16, and so on to 8.
 const KNOTS: usize = 9;
-const LOWEST: f32 = -5.0;
+const LOWEST: f32 = 1.0 / 32.0;
 /// At each knot, the ratio of all genes of a bin counts for this many of a gene's own molecules; and a
 /// ratio of one for this many of the bin's.
 const POOLED_MOLECULES: (f32, f64) = (2.0, 10.0);
@@ -52,18 +50,15 @@ impl Curve {
     }
 }
 
+/// An entry's share in each knot. At most two neighbours have one. `flat` is the gene's mean in its cell.
 #[inline(always)]
-fn ln_ratio<S: Simd>(mean: Lanes<S, f32>, flat: Lanes<S, f32>) -> Lanes<S, f32> {
-    (mean / flat.max(1e-30)).max(1e-10).ln()
-}
-
-/// An entry's share in each knot. At most two neighbours have one.
-#[inline(always)]
-fn shares<S: Simd>(ln_ratio: Lanes<S, f32>) -> [Lanes<S, f32>; KNOTS] {
-    let place = (ln_ratio * LOG2_E - LOWEST).max(0.0).min((KNOTS - 1) as f32);
-    let mut shares = [place; KNOTS];
-    for (knot, share) in shares.iter_mut().enumerate() {
-        *share = (1.0 - (place - knot as f32).abs()).max(0.0);
+fn shares<S: Simd>(mean: Lanes<S, f32>, flat: Lanes<S, f32>) -> [Lanes<S, f32>; KNOTS] {
+    let mut ratio = mean / (flat * LOWEST).max(1e-30);
+    let mut shares = [mean.constant(1.0); KNOTS];
+    for knot in 1..KNOTS {
+        shares[knot] = (ratio - 1.0).max(0.0).min(1.0);
+        shares[knot - 1] = shares[knot - 1] - shares[knot];
+        ratio = ratio * 0.5;
     }
     shares
 }
@@ -78,7 +73,7 @@ pub fn calibrate_with<S: Simd>(simd: S, strand: Strand<'_>, curves: &[Curve], me
             let [own, own_mean] = strand.weighted(simd, (panel, at), mean);
             // One even knot and one odd have a share, so two sums pick them out.
             let mut picked = [[mean.constant(0.0); 3]; 2];
-            for (knot, share) in shares(ln_ratio(mean, flat)).into_iter().enumerate() {
+            for (knot, share) in shares(mean, flat).into_iter().enumerate() {
                 let [total, observed, expected] = &mut picked[knot % 2];
                 *total += share;
                 *observed = share.mul_add(curve.knots[knot][0].lanes(simd, at), *observed);
@@ -102,11 +97,7 @@ pub fn calibrate_with<S: Simd>(simd: S, strand: Strand<'_>, curves: &[Curve], me
 #[repr(C)]
 pub struct Tally {
     knots: [[Row; 2]; KNOTS],
-    /// Of each molecule's log ratio.
-    advantage: Row,
-    counts: Row,
     pub means: Row,
-    flat: Row,
 }
 
 #[pulp::with_simd(tally = arch())]
@@ -115,23 +106,21 @@ pub fn tally_with<S: Simd>(simd: S, strand: Strand<'_>, means: &[Mean], tallies:
     for (panel, (means, tally)) in means.iter().zip(tallies).enumerate() {
         for at in Lanes::<S, f32>::strides(Row::LEN) {
             let mean = means.corrected.lanes(simd, at);
-            let count = strand.panels[panel].counts.lanes(simd, at);
             let flat = strand.panels[panel].estimates[0].lanes(simd, at);
-            let (ln_ratio, own) = (ln_ratio(mean, flat), strand.weighted(simd, (panel, at), mean));
-            for (sums, share) in tally.knots.iter_mut().zip(shares(ln_ratio)) {
-                sums[0].add_at(simd, at, share * own[0]);
-                sums[1].add_at(simd, at, share * own[1]);
+            let own = strand.weighted(simd, (panel, at), mean);
+            for (sums, share) in tally.knots.iter_mut().zip(shares(mean, flat)) {
+                for (sum, own) in sums.iter_mut().zip(own) {
+                    share.mul_add(own, sum.lanes(simd, at)).store(&mut sum.0, at);
+                }
             }
-            tally.advantage.add_at(simd, at, count * ln_ratio);
-            tally.counts.add_at(simd, at, count);
             tally.means.add_at(simd, at, mean);
-            tally.flat.add_at(simd, at, flat);
         }
     }
 }
 
-/// The curves of the genes at these `places`, which are about equally strong.
-pub fn fit_curves(tallies: &[Tally], places: &[usize]) -> Vec<[f64; CURVE]> {
+/// The curves of the genes at these `places`, which are about equally strong. A gene's advantage is the log
+/// likelihood ratio of its prior means against its own mean.
+pub fn fit_curves(tallies: &[Tally], places: &[usize], advantages: &[f64]) -> Vec<[f64; CURVE]> {
     let at_knot = |place: usize, knot: usize| {
         tallies[place / Row::LEN].knots[knot].map(|row| f64::from(row.0[place % Row::LEN]))
     };
@@ -140,21 +129,17 @@ pub fn fit_curves(tallies: &[Tally], places: &[usize]) -> Vec<[f64; CURVE]> {
             |side: usize| places.iter().map(|&place| at_knot(place, knot)[side]).sum::<f64>();
         (POOLED_MOLECULES.1 + total(0)) / (POOLED_MOLECULES.1 + total(1))
     });
-    let fit = |&place: &usize| {
+    let fit = |(&place, advantage): (&usize, &f64)| {
         let (mut curve, added) = ([1.0; CURVE], f64::from(POOLED_MOLECULES.0));
         for (knot, sums) in curve.as_chunks_mut().0[..KNOTS].iter_mut().enumerate() {
             let [observed, expected] = at_knot(place, knot);
             *sums = [observed + added, expected + added / pooled[knot]];
         }
-        let Tally { advantage, counts, means, flat, .. } = &tallies[place / Row::LEN];
-        let [advantage, counts, means, flat] =
-            [advantage, counts, means, flat].map(|row| f64::from(row.0[place % Row::LEN]));
         // Without this, a curve would turn the noise that neighbours share into structure.
-        let advantage = advantage - counts * (means.max(1e-30) / flat.max(1e-30)).ln();
         curve[2 * KNOTS] = logistic(advantage - HALF_TRUSTED);
         curve
     };
-    places.iter().map(fit).collect()
+    places.iter().zip(advantages).map(fit).collect()
 }
 
 /// The curve that changes nothing.

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
-use super::pool::{POOL_GENES, Pool, STRIP, Sums};
+use super::pool::{Forms, POOL_GENES, Pool, STRIP, Sums};
 use super::{ESTIMATES, GRAPHS, Neighborhoods, REGRESSIONS};
 use crate::graph::{Neighborhood, Sources, mark_neighbors};
 use crate::output::GeneSelection;
@@ -14,8 +13,6 @@ use crate::{Error, Progress, Result};
 
 /// The most genes of a slab. A fold's sums then stay in the first-level cache.
 pub const SLAB_GENES: usize = POOL_GENES - STRIP;
-/// Cells per task.
-pub const BLOCK_CELLS: usize = 64;
 /// Above this mean count a gene is quicker to pool as a dense column.
 pub const STRONG_MEAN: f64 = 0.03;
 /// A regression never predicts less than this share of the gene's mean.
@@ -54,23 +51,27 @@ impl<'s, 'a> Slab<'s, 'a> {
     ) -> Result<Self> {
         let (genes, terms) = (selection.genes(), of.slopes.ncols());
         Error::unless(genes.len() <= SLAB_GENES, "genes")?;
+        let mean = |row: usize| of.slopes[[genes[row], 0]] / of.shares.len() as f64;
+        let mut rows: Vec<usize> = (0..genes.len()).collect();
+        rows.sort_by(|&a, &b| mean(b).total_cmp(&mean(a)));
         // Each fold's strong genes come first, and fill whole strips.
-        let is_strong = |gene: usize| of.slopes[[gene, 0]] > STRONG_MEAN * of.shares.len() as f64;
-        let (mut sizes, mut in_fold) = (vec![0usize; of.folds.len()], vec![(0, 0); genes.len()]);
-        let mut strips = Vec::new();
-        for strong in [true, false] {
-            for (row, &gene) in
-                genes.iter().enumerate().filter(|&(_, &gene)| is_strong(gene) == strong)
-            {
-                let fold = of.fold_of[gene] as usize;
-                in_fold[row] = (fold, sizes[fold] as u16);
-                sizes[fold] += 1;
+        let is_strong =
+            |&row: &usize| of.slopes[[genes[row], 0]] > STRONG_MEAN * of.shares.len() as f64;
+        let (strong, weak): (Vec<usize>, Vec<usize>) = rows.into_iter().partition(is_strong);
+        let (mut means, mut in_fold) =
+            (vec![Vec::new(); of.folds.len()], vec![(0, 0); genes.len()]);
+        let mut deal = |rows: Vec<usize>, multiple: usize| -> Vec<usize> {
+            for row in rows {
+                let fold = of.fold_of[genes[row]] as usize;
+                in_fold[row] = (fold, means[fold].len() as u16);
+                means[fold].push(mean(row));
             }
-            if strong {
-                strips = sizes.iter().map(|size| size.div_ceil(STRIP)).collect();
-                sizes = strips.iter().map(|strips| strips * STRIP).collect();
-            }
-        }
+            means
+                .iter_mut()
+                .for_each(|means| means.resize(means.len().next_multiple_of(multiple), 0.0));
+            means.iter().map(Vec::len).collect()
+        };
+        let (strong, sizes) = (deal(strong, STRIP), deal(weak, 1));
         let mut end = 0;
         let panels = |size: &usize| {
             let start = end;
@@ -100,10 +101,9 @@ impl<'s, 'a> Slab<'s, 'a> {
         }
         let deal = |_, row: usize, count: f64| (in_fold[row].0, in_fold[row].1, count as f32);
         let sources = Sources::read(of.counts, selection, &marks, sizes.len(), deal, progress)?;
+        let sources = (sources, means, strong).into_par_iter();
         let sources = sources
-            .into_par_iter()
-            .zip(strips)
-            .map(|(all, strips)| Pool::new(&all, strips, marks.len()))
+            .map(|(all, means, strong)| Pool::new(&all, Forms::new(&means, strong), marks.len()))
             .collect();
         Ok(Self { of, places, panels_of, sources, slopes })
     }
@@ -135,28 +135,6 @@ impl<'s, 'a> Slab<'s, 'a> {
     }
 }
 
-/// Does the `tasks` in parallel and merges their results in order, so that sums do not depend on the
-/// threads. It takes a few at a time, so that the results are never all held twice.
-pub fn in_order<T: Sync, R: Send>(
-    tasks: &[T],
-    progress: Progress<'_>,
-    work: impl Fn(&T) -> Result<R> + Sync,
-    mut merge: impl FnMut(&T, R),
-) -> Result<()> {
-    let work = |task| progress.advance(1.0 / tasks.len() as f64).and_then(|()| work(task));
-    for tasks in tasks.chunks(32) {
-        let results = tasks.par_iter().map(work).collect::<Result<Vec<_>>>()?;
-        tasks.iter().zip(results).for_each(|(task, result)| merge(task, result));
-    }
-    Ok(())
-}
-
-/// For sums that are made of rows.
-pub fn add_rows<T: Pod>(sums: &mut [T], terms: &[T]) {
-    let (sums, terms): (&mut [f32], &[f32]) = (cast_slice_mut(sums), cast_slice(terms));
-    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
-}
-
 /// The cell's own counts, and its neighbours' pooled counts over their pooled depth.
 #[pulp::with_simd(average = arch())]
 #[inline(always)]
@@ -170,14 +148,19 @@ fn average_with<S: Simd>(
     panels: &mut [Panel],
 ) {
     let (sources, shares, (near, wide)) = (&slab.sources[fold], slab.of.shares, neighbors);
-    sources.add_each(&[cell as u32], sums);
+    sources.add_weighted(simd, std::iter::once((cell, 1.0)), sums);
     take(simd, sums, 1.0, panels.iter_mut().map(|panel| &mut panel.counts));
 
-    sources.add_weighted(simd, near, sums);
+    let weights = near.indices().iter().zip(near.data());
+    sources.add_weighted(
+        simd,
+        weights.map(|(&other, &weight)| (other as usize, weight as f32)),
+        sums,
+    );
     let pooled: f64 = near.iter().map(|(other, weight)| weight * shares[other]).sum();
     take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[1]));
 
-    sources.add_each(wide, sums);
+    sources.add_each(simd, wide, sums);
     let pooled: f64 = wide.iter().map(|&other| shares[other as usize]).sum();
     take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[2]));
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::bins::Passes;
 use super::calibration::{CURVE, FACTOR, flat_curve};
 use super::groups::{Design, fit_groups};
+use super::near_repeats::near_repeats;
 use super::programs::{Searched, find_programs};
 use super::refit::refit;
 use super::regions::{Region, counted_cells, regions};
@@ -53,6 +54,8 @@ pub struct Fit {
     pub shapes: Vec<f64>,
     pub corrections: Corrections<'static>,
     pub programs: Vec<Program>,
+    /// The share of cells that seem to share molecules with another.
+    pub near_repeats: f64,
 }
 
 pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -> Result<Fit> {
@@ -156,12 +159,25 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
     }
     if let Some(design) = design {
         let labels = (design, states.concat());
+        let counted: Vec<usize> =
+            regions.iter().flat_map(|region| &region.cells).copied().collect();
         corrections.groups =
             Some(fit_groups(&mixed, &passes, labels, &counted, progress.part(0.1))?);
     }
     let (shapes, programs) =
         finish(&mixed, &mut corrections, (&passes, &ranked), &regions, progress.part(0.15))?;
-    Ok(Fit { shares, folds, fold_of, slopes, coefficients, shapes, corrections, programs })
+    let near_repeats = near_repeats(&neighborhoods, &ranked, progress.uncounted())?;
+    Ok(Fit {
+        shares,
+        folds,
+        fold_of,
+        slopes,
+        coefficients,
+        shapes,
+        corrections,
+        programs,
+        near_repeats,
+    })
 }
 
 /// Adds the curves and the programs to `corrections`, and gives the final shapes.

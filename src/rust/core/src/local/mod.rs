@@ -13,6 +13,7 @@ mod estimates;
 mod fit;
 mod groups;
 mod memory;
+mod near_repeats;
 mod pool;
 mod pooling;
 mod prior;
@@ -20,6 +21,7 @@ mod programs;
 mod refit;
 mod regions;
 mod shape;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod update;

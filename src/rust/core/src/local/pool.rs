@@ -1,15 +1,22 @@
-//! One fold's counts, laid out for summing over neighbours: dense bytes for the strong genes, and
-//! sparse entries for the weak ones and for counts that a byte cannot hold.
+//! One fold's counts, laid out for summing over neighbours.
+//!
+//! A sum costs about the same for each cache line that it reads. So strong genes are dense bytes, and weak
+//! ones sparse. For the wide neighbours, which are many and need no weights, middling genes are also kept
+//! at two bits a count. Whatever does not fit its dense form is sparse.
 
-use bytemuck::cast;
+use bytemuck::{Pod, Zeroable, cast, cast_slice, cast_slice_mut};
 
-use crate::graph::{Neighborhood, Sources};
+use crate::graph::Sources;
 use crate::simd::{Row, Simd};
 
 /// The most genes of a pool. Their sums stay in the first-level cache.
 pub const POOL_GENES: usize = 4096;
 /// Dense genes that are summed together: a cache line of counts, and eight registers of sums.
 pub const STRIP: usize = 64;
+/// The same at two bits a count.
+pub const LINE: usize = 4 * STRIP;
+/// The mean counts between which a gene is quickest to sum at two bits.
+pub const MIDDLING: (f64, f64) = (0.003, 0.25);
 /// Sparse entries that are added without a branch.
 const BUNCH: usize = 8;
 /// Bunches that are listed without a branch, and the most that are listed before they are added.
@@ -19,19 +26,66 @@ const LISTED: (usize, usize) = (4, 512);
 #[repr(align(64))]
 struct Strip([u8; STRIP]);
 
+/// Gene 64 p + 16 b + w is in word w, byte b, and pair of bits p.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([u32; Row::LEN]);
+
+impl Line {
+    /// The bits of `mask` in each word, after a shift.
+    #[inline(always)]
+    fn bits<S: Simd>(&self, simd: S, shift: usize, mask: u32) -> impl Iterator<Item = S::u32s> {
+        let (shift, mask) = (simd.splat_u32s(shift as u32), simd.splat_u32s(mask));
+        let registers = cast_slice::<_, S::u32s>(&self.0).iter();
+        registers.map(
+            #[inline(always)]
+            move |&words| simd.and_u32s(simd.wrapping_dyn_shr_u32s(words, shift), mask),
+        )
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Bunch {
     positions: [u16; BUNCH],
     counts: [f32; BUNCH],
 }
 
-pub struct Pool {
-    /// For each cell, its strips.
-    dense: Vec<Strip>,
-    strips: usize,
+struct Sparse {
     /// A cell's last bunch is filled up with zero counts.
     bunches: Vec<Bunch>,
     starts: Vec<usize>,
+    /// The entries of the cell that is being added.
+    len: usize,
+}
+
+/// How many of a pool's genes, from the strongest down, take each form.
+#[derive(Clone, Copy)]
+pub struct Forms {
+    strips: usize,
+    /// Of those strips, the ones that sums without weights use. The lines follow them.
+    plain_strips: usize,
+    lines: usize,
+}
+
+impl Forms {
+    /// `means` are those of the genes at each position, and the first `strong` fill whole strips.
+    pub fn new(means: &[f64], strong: usize) -> Self {
+        let end =
+            |least: f64| means.iter().rposition(|&mean| mean > least).map_or(0, |last| last + 1);
+        let (strips, above) = (strong / STRIP, end(MIDDLING.1).div_ceil(STRIP));
+        let lines =
+            (end(MIDDLING.0) + LINE / 2).min(POOL_GENES).saturating_sub(above * STRIP) / LINE;
+        Self { strips, plain_strips: if lines > 0 { above } else { strips }, lines }
+    }
+}
+
+pub struct Pool {
+    forms: Forms,
+    /// For each cell, its strips.
+    dense: Vec<Strip>,
+    lines: Vec<Line>,
+    /// What the strips lack, and what the plain strips and the lines do.
+    sparse: [Sparse; 2],
 }
 
 /// What a pool adds to.
@@ -48,62 +102,73 @@ impl Default for Sums {
 }
 
 impl Pool {
-    /// The strong genes are those within the first `strips`.
-    pub fn new(sources: &Sources<f32>, strips: usize, n_cells: usize) -> Self {
-        let mut dense = vec![Strip([0; STRIP]); n_cells * strips];
-        let (mut bunches, mut starts) = (Vec::new(), vec![0]);
+    pub fn new(sources: &Sources<f32>, forms: Forms, n_cells: usize) -> Self {
+        let mut dense = vec![Strip([0; STRIP]); n_cells * forms.strips];
+        let mut lines = vec![Line([0; Row::LEN]); n_cells * forms.lines];
+        let mut sparse = [(); 2].map(|()| Sparse { bunches: Vec::new(), starts: vec![0], len: 0 });
         for cell in 0..n_cells {
-            // Were the zeros of all cells added at one place, each would wait for the last.
-            let positions = std::array::from_fn(|lane| ((cell * BUNCH + lane) % STRIP) as u16);
-            let mut len = 0;
             for (position, count) in sources.of(cell) {
-                if position < strips * STRIP && f32::from(count as u8) == count {
-                    dense[cell * strips + position / STRIP].0[position % STRIP] = count as u8;
-                    continue;
+                let byte = count as u8;
+                let is_byte = f32::from(byte) == count;
+                if is_byte && position < forms.strips * STRIP {
+                    dense[cell * forms.strips + position / STRIP].0[position % STRIP] = byte;
+                } else {
+                    sparse[0].push(position, count);
                 }
-                if len % BUNCH == 0 {
-                    bunches.push(Bunch { positions, counts: [0.0; BUNCH] });
+                match position.checked_sub(forms.plain_strips * STRIP) {
+                    None if is_byte => {}
+                    Some(at) if is_byte && byte < 4 && at < forms.lines * LINE => {
+                        let shift = at % LINE / STRIP * 2 + at % STRIP / Row::LEN * 8;
+                        lines[cell * forms.lines + at / LINE].0[at % Row::LEN] |=
+                            u32::from(byte) << shift;
+                    }
+                    _ => sparse[1].push(position, count),
                 }
-                let Bunch { positions, counts } = &mut bunches[starts[cell] + len / BUNCH];
-                (positions[len % BUNCH], counts[len % BUNCH]) = (position as u16, count);
-                len += 1;
             }
-            starts.push(bunches.len());
+            sparse.iter_mut().for_each(Sparse::end_cell);
         }
-        bunches.shrink_to_fit();
-        Self { dense, strips, bunches, starts }
+        sparse.iter_mut().for_each(|sparse| sparse.bunches.shrink_to_fit());
+        Self { forms, dense, lines, sparse }
     }
 
     /// Fills `sums`, which must be zero, with the weighted sum of some cells.
     #[inline(always)]
-    pub fn add_weighted<S: Simd>(&self, simd: S, weights: Neighborhood<'_>, sums: &mut Sums) {
-        for (strip, sums) in sums.values.as_chunks_mut().0[..self.strips].iter_mut().enumerate() {
+    pub fn add_weighted<S: Simd>(
+        &self,
+        simd: S,
+        weights: impl Iterator<Item = (usize, f32)> + Clone,
+        sums: &mut Sums,
+    ) {
+        let strips = self.forms.strips;
+        for (strip, sums) in sums.values.as_chunks_mut().0[..strips].iter_mut().enumerate() {
             let mut totals = [Row::default(); STRIP / Row::LEN];
-            for (cell, &weight) in weights.iter() {
-                let counts = self.dense[cell * self.strips + strip].0.as_chunks().0;
+            for (cell, weight) in weights.clone() {
+                let counts = self.dense[cell * strips + strip].0.as_chunks().0;
                 for (total, counts) in totals.iter_mut().zip(counts) {
                     let counts: &[u8; Row::LEN] = counts;
                     let mut row = Row::default();
                     row.0.iter_mut().zip(counts).for_each(|(slot, &count)| *slot = count.into());
-                    total.add_scaled(simd, &row, weight as f32);
+                    total.add_scaled(simd, &row, weight);
                 }
             }
             *sums = cast::<_, [f32; STRIP]>(totals);
         }
-        self.add_sparse(weights.iter().map(|(cell, &weight)| (cell, weight as f32)), sums);
+        self.sparse[0].add(weights, sums);
     }
 
     /// The same without weights, which whole numbers do several times faster.
     #[inline(always)]
-    pub fn add_each(&self, cells: &[u32], sums: &mut Sums) {
-        /// The bytes of this many cells cannot overflow their sum.
-        const MOST_CELLS: usize = (u16::MAX / u8::MAX as u16) as usize;
-        let strips = sums.values.as_chunks_mut::<STRIP>().0[..self.strips].iter_mut();
-        for (strip, sums) in strips.enumerate() {
-            for cells in cells.chunks(MOST_CELLS) {
+    pub fn add_each<S: Simd>(&self, simd: S, cells: &[u32], sums: &mut Sums) {
+        /// The counts of this many cells cannot overflow their sum: in strips, and in lines.
+        const MOST_CELLS: (usize, usize) =
+            ((u16::MAX / u8::MAX as u16) as usize, u8::MAX as usize / 3);
+        let Forms { strips, plain_strips, lines } = self.forms;
+        let (of_strips, of_lines) = sums.values.split_at_mut(plain_strips * STRIP);
+        for (strip, sums) in of_strips.as_chunks_mut::<STRIP>().0.iter_mut().enumerate() {
+            for cells in cells.chunks(MOST_CELLS.0) {
                 let mut totals = [0u16; STRIP];
                 for &cell in cells {
-                    let counts = &self.dense[cell as usize * self.strips + strip].0;
+                    let counts = &self.dense[cell as usize * strips + strip].0;
                     for (total, &count) in totals.iter_mut().zip(counts) {
                         *total += u16::from(count);
                     }
@@ -111,13 +176,61 @@ impl Pool {
                 sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum += f32::from(total));
             }
         }
-        self.add_sparse(cells.iter().map(|&cell| (cell as usize, 1.0)), sums);
+        for (line, sums) in of_lines.as_chunks_mut::<LINE>().0[..lines].iter_mut().enumerate() {
+            for cells in cells.chunks(MOST_CELLS.1) {
+                let mut totals = [Line::zeroed(); 4];
+                for &cell in cells {
+                    let counts = &self.lines[cell as usize * lines + line];
+                    for (pair, totals) in totals.iter_mut().enumerate() {
+                        let totals: &mut [S::u32s] = cast_slice_mut(&mut totals.0);
+                        for (total, counts) in
+                            totals.iter_mut().zip(counts.bits(simd, 2 * pair, 0x0303_0303))
+                        {
+                            *total = simd.add_u32s(*total, counts);
+                        }
+                    }
+                }
+                for (at, sums) in sums.as_chunks_mut::<{ Row::LEN }>().0.iter_mut().enumerate() {
+                    let mut bytes = Line::zeroed();
+                    let slots: &mut [S::u32s] = cast_slice_mut(&mut bytes.0);
+                    for (slot, own) in
+                        slots.iter_mut().zip(totals[at / 4].bits(simd, at % 4 * 8, 0xff))
+                    {
+                        *slot = own;
+                    }
+                    sums.iter_mut().zip(bytes.0).for_each(|(sum, byte)| *sum += byte as i32 as f32);
+                }
+            }
+        }
+        self.sparse[1].add(cells.iter().map(|&cell| (cell as usize, 1.0)), sums);
+    }
+}
+
+impl Sparse {
+    fn push(&mut self, position: usize, count: f32) {
+        if self.len.is_multiple_of(BUNCH) {
+            // Were the zeros of all cells added at one place, each would wait for the last.
+            let positions =
+                std::array::from_fn(|lane| ((self.starts.len() * BUNCH + lane) % STRIP) as u16);
+            self.bunches.push(Bunch { positions, counts: [0.0; BUNCH] });
+        }
+        let Bunch { positions, counts } = self.bunches.last_mut().expect("one was just added");
+        (positions[self.len % BUNCH], counts[self.len % BUNCH]) = (position as u16, count);
+        self.len += 1;
+    }
+
+    fn end_cell(&mut self) {
+        self.starts.push(self.bunches.len());
+        self.len = 0;
     }
 
     /// A cell has so few entries that the end of a loop over them, which cannot be predicted, would
     /// cost more than they do. So the bunches of all cells are listed, and then added in one loop.
     #[inline(always)]
-    fn add_sparse(&self, weights: impl Iterator<Item = (usize, f32)>, sums: &mut Sums) {
+    fn add(&self, weights: impl Iterator<Item = (usize, f32)>, sums: &mut Sums) {
+        if self.bunches.is_empty() {
+            return;
+        }
         let mut len = 0;
         for (cell, weight) in weights {
             let (mut first, end) = (self.starts[cell], self.starts[cell + 1]);
@@ -159,24 +272,27 @@ mod tests {
 
     #[test]
     fn sums_are_exact_past_the_size_of_a_byte_a_bunch_and_a_list() {
-        let (n_genes, n_cells) = (150, 300);
+        let (n_genes, n_cells) = (700, 300);
         let matrix = Matrix::from_fn(n_genes, n_cells, |gene, cell| match (gene, cell % 7) {
             (0, _) => 255.0,
+            (100, _) => 3.0,
             (_, 0) => 0.0,
-            _ => [0.0, 1.0, 0.0, 300.0, 2.0][(gene * cell + gene / 3) % 5],
+            _ => [0.0, 1.0, 4.0, 300.0, 2.0][(gene * cell + gene / 3) % 5],
         });
         let (genes, monitor) =
             (GeneSelection::new(&Vec::from_iter(0..n_genes)), Monitor::default());
         let place = |_, row: usize, count: f64| (0, row as u16, count as f32);
         let marks = vec![true; n_cells];
         let sources = Sources::read(&matrix.counts(), &genes, &marks, 1, place, monitor.progress());
-        let pool = Pool::new(&sources.unwrap()[0], 1, n_cells);
+        let pool = Pool::new(
+            &sources.unwrap()[0],
+            Forms { strips: 2, plain_strips: 1, lines: 2 },
+            n_cells,
+        );
         let cells: Vec<u32> = (0..n_cells as u32).collect();
         let (mut plain, mut weighted) = (Sums::default(), Sums::default());
-        pool.add_each(&cells, &mut plain);
-        let halves = vec![0.5; n_cells];
-        let halves = Neighborhood::new(n_cells, &cells, &halves);
-        pool.add_weighted(pulp::Scalar::new(), halves, &mut weighted);
+        pool.add_each(pulp::Scalar::new(), &cells, &mut plain);
+        pool.add_weighted(pulp::Scalar::new(), (0..n_cells).map(|cell| (cell, 0.5)), &mut weighted);
         for gene in 0..n_genes {
             let total = (0..n_cells).map(|cell| matrix.get(gene, cell)).sum::<f64>() as f32;
             assert_eq!([plain.values[gene], 2.0 * weighted.values[gene]], [total; 2]);

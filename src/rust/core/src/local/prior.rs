@@ -69,7 +69,7 @@ pub struct Prepared<'s, 'a> {
     is_counted: &'s [u32],
     tables: Option<Tables<'s>>,
     curves: Vec<Curve>,
-    /// (cell, place, factor), by cell.
+    /// (cell, place, factor), in that order.
     raises: Vec<(usize, usize, f32)>,
 }
 
@@ -152,25 +152,29 @@ impl Prepared<'_, '_> {
         mut visit: impl FnMut(usize, Strand<'_>, &[Mean]),
     ) -> Result<()> {
         let span = self.slab.panels_of[fold].clone();
-        let (genes, mut means) = (&self.genes[span.clone()], vec![Mean::default(); span.len()]);
+        let (genes, means) = (&self.genes[span.clone()], &mut vec![Mean::default(); span.len()]);
         self.slab.visit_fold(fold, cells, |position, first, panels| {
             let cell = cells[position];
             let counted = f32::from(self.is_counted.get(cell) != Some(&0));
             let strand = Strand { first, panels, genes, counted };
-            mix(strand, &mut means);
+            mix(strand, means);
             if let Some(tables) = &self.tables {
-                tables.apply(fold, cell, strand, &mut means);
+                tables.apply(fold, cell, strand, means);
             }
             if let Some(curves) = self.curves.get(span.clone()) {
-                calibrate(strand, curves, &mut means);
+                calibrate(strand, curves, means);
             }
-            let raises = &self.raises[self.raises.partition_point(|raise| raise.0 < cell)..];
-            for &(_, place, factor) in raises.iter().take_while(|raise| raise.0 == cell) {
-                if span.contains(&(place / Row::LEN)) {
-                    means[place / Row::LEN - first].corrected.0[place % Row::LEN] *= factor;
-                }
+            let start =
+                self.raises.partition_point(|raise| (raise.0, raise.1) < (cell, first * Row::LEN));
+            for &(own, place, factor) in &self.raises[start..] {
+                let Some(mean) =
+                    (own == cell).then(|| means.get_mut(place / Row::LEN - first)).flatten()
+                else {
+                    break;
+                };
+                mean.corrected.0[place % Row::LEN] *= factor;
             }
-            visit(position, strand, &means);
+            visit(position, strand, means);
         })
     }
 }

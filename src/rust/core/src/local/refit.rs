@@ -4,11 +4,12 @@ use rayon::prelude::*;
 
 use super::bins::Pass;
 use super::calibration::{CURVE, Curve, Tally, calibrate, fit_curves, tally};
-use super::estimates::{Panel, add_rows, in_order};
+use super::estimates::Panel;
 use super::prior::{Mean, Parameters, Prior, Strand};
 use super::programs::{GeneEvidence, Searched};
 use super::regions::Region;
 use super::shape::{fit_shapes, likelihoods};
+use super::tasks::{add_rows, in_order};
 use crate::output::GeneSelection;
 use crate::simd::Row;
 use crate::{Progress, Result};
@@ -75,9 +76,10 @@ pub fn refit(
     let mut fitted = Vec::new();
     for bin in pass.bins() {
         let (genes, places) = (&pass.genes[bin.clone()], &places[bin]);
-        let curves = fit_curves(&tallies, places);
         let mut seen: Vec<_> =
             places.iter().map(|&place| std::mem::take(&mut by_place[place])).collect();
+        let advantages: Vec<f64> = seen.par_iter().map(|seen| seen.advantage(searched)).collect();
+        let curves = fit_curves(&tallies, places, &advantages);
         let of_gene = |((seen, &gene), curve): ((&mut Sightings, &usize), _)| {
             seen.calibrate(prior, gene, curve, searched);
             let pairs = seen.counts.iter().copied().zip(seen.means.iter().copied());
@@ -93,6 +95,15 @@ pub fn refit(
 }
 
 impl Sightings {
+    /// The Poisson log likelihood of the means less that of the gene's mean, at the same total.
+    fn advantage(&self, searched: &Searched) -> f64 {
+        let flat = self.by_region.iter().sum::<f32>() / searched.counted_share();
+        let entries = self.cells.iter().zip(&self.counts).zip(&self.means);
+        let term = |((&cell, count), mean): ((&u32, &f32), &f32)| {
+            f64::from(count * (mean / (flat * searched.shares[cell as usize])).max(1e-10).ln())
+        };
+        entries.map(term).sum()
+    }
     /// Here the lanes of a panel are cells.
     fn calibrate(
         &mut self,

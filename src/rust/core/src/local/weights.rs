@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::ESTIMATES;
-use super::estimates::{BLOCK_CELLS, Panel, Slab, in_order};
+use super::estimates::{Panel, Slab};
+use super::tasks::{BLOCK_CELLS, in_order};
 use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Progress, Result};
 

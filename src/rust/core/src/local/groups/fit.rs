@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::halves::halves;
-use super::strength::{fit_spreads, scales};
+use super::strength::{factor, fit_spreads, scales};
 use super::{Design, Groups, Level};
 use crate::local::bins::{Pass, Passes};
-use crate::local::estimates::{BLOCK_CELLS, add_rows, in_order};
 use crate::local::prior::{Mean, Prior, Strand};
+use crate::local::tasks::{BLOCK_CELLS, add_rows, in_order};
 use crate::output::GeneSelection;
 use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Progress, Result};
@@ -43,7 +43,8 @@ pub fn tables_bytes(design: &Design, genes: f64, cells: f64) -> f64 {
     genes * (16.0 * finest.min(cells) + 24.0 * design.n_samples as f64 + 16.0 * stored + 500.0)
 }
 
-/// `states` are those of each cell, fold after fold, and `counted` the cells that are summed.
+/// `states` are those of each cell, fold after fold, and `counted` the cells that are summed, with
+/// neighbours together.
 pub fn fit_groups(
     prior: &Prior<'_, '_>,
     passes: &Passes,
@@ -115,7 +116,7 @@ fn sum_by_cohort(
     for (fold, cohorts) in cohorts.iter().enumerate() {
         tables.push(vec![zeros(fold); cohorts.len()]);
         for (index, cohort) in cohorts.iter().enumerate() {
-            tasks.extend(cohort.cells.chunks(2 * BLOCK_CELLS).map(|cells| (fold, index, cells)));
+            tasks.extend(cohort.cells.chunks(4 * BLOCK_CELLS).map(|cells| (fold, index, cells)));
         }
     }
     let sum = |&(fold, _, cells): &(usize, usize, &[usize])| {
@@ -185,10 +186,7 @@ impl Level<'static> {
         let spreads = fit_spreads(genes.len(), |at| sets_of(&genes[at]), progress)?;
         let moved = genes.par_iter_mut().zip(spreads).filter_map(|(gene, spread)| {
             let (sets, strength) = (sets_of(gene), spread.strength());
-            let factor = |set: usize| {
-                let ([observed, expected], scale) = sets[set];
-                (observed + scale * strength) / (expected + scale * strength)
-            };
+            let factor = |set: usize| factor(sets[set].0, sets[set].1 * strength);
             (0..sets.len()).find(|&set| (factor(set) - 1.0).abs() > LEAST_CHANGE)?;
             for (cohort, own) in cohorts[gene.fold].iter().zip(&mut gene.sums) {
                 own[1] *= factor(self.set_of(cohort.sample, cohort.state)) as f32;

@@ -71,6 +71,8 @@ struct SetSums {
     observed: Row,
     expected: Row,
     strength: Row,
+    /// The set's factor, and one over it.
+    factor: [Row; 2],
 }
 
 /// A level, laid out for the genes of a slab.
@@ -132,7 +134,10 @@ impl Groups<'_> {
             }
             let (zero, one) = (Row::default(), Row([1.0; Row::LEN]));
             let mut sums =
-                vec![SetSums { observed: zero, expected: zero, strength: one }; sets * width];
+                vec![
+                    SetSums { observed: zero, expected: zero, strength: one, factor: [one; 2] };
+                    sets * width
+                ];
             for (gene, place, index) in found {
                 let own = &level.sums.as_chunks().0[index * sets..][..sets];
                 let depths = &level.depths[fold_of[gene] as usize * sets..][..sets];
@@ -141,7 +146,11 @@ impl Groups<'_> {
                 {
                     let sums = &mut sums[set * width + slot];
                     [sums.observed.0[lane], sums.expected.0[lane]] = own.map(|sum| sum as f32);
-                    sums.strength.0[lane] = (scale * level.strengths[index]) as f32;
+                    let strength = scale * level.strengths[index];
+                    let factor = strength::factor(*own, strength);
+                    sums.strength.0[lane] = strength as f32;
+                    [sums.factor[0].0[lane], sums.factor[1].0[lane]] =
+                        [factor as f32, factor.recip() as f32];
                 }
             }
             let subdivides =
@@ -195,10 +204,9 @@ fn apply_with<S: Simd>(
                 for earlier in (0..level).filter(|&earlier| subdivides[earlier]) {
                     rest = rest * changes[earlier];
                 }
-                let with = (observed + strength) / (expected + strength);
                 let without = ((observed - own).max(0.0) + strength) / (rest + strength);
-                (changes[level], own_mean, mean) =
-                    (without / with, own_mean * with, mean * without);
+                changes[level] = without * sums.factor[1].lanes(simd, at);
+                (own_mean, mean) = (own_mean * sums.factor[0].lanes(simd, at), mean * without);
             }
             mean.store(&mut means.corrected.0, at);
         }

@@ -29,6 +29,11 @@ impl Spread {
     }
 }
 
+/// The posterior mean of a set's factor.
+pub fn factor([observed, expected]: [f64; 2], strength: f64) -> f64 {
+    (observed + strength) / (expected + strength)
+}
+
 /// Where a gene is expected to be nearly off, its factor may stray further, since what is expected there
 /// has mostly leaked in from elsewhere. `sums` are each set's observed and expected molecules.
 pub fn scales(sums: &[[f64; 2]], depths: &[f64]) -> impl Iterator<Item = f64> {

@@ -15,6 +15,8 @@ pub const FOLD: f32 = 4.0;
 /// No one count says more than this, and no gene is taken as closer to Poisson than this shape.
 const MOST_EVIDENCE: f32 = 4.0;
 const MOST_SHAPE: f32 = 20.0;
+/// A gene that is seen in fewer of the cells can say little, and counts as part of one for the priors.
+const TELLING_SHARE: f32 = 0.05;
 /// Cells per task in turning the evidence by cell.
 const TASK_CELLS: usize = 512;
 
@@ -58,6 +60,11 @@ impl Searched {
             all.region_of.resize(searched.end, index);
         }
         all
+    }
+
+    /// The share of the depth that all counted cells have.
+    pub fn counted_share(&self) -> f32 {
+        self.sizes.iter().map(|size| size.1).sum()
     }
 }
 
@@ -115,7 +122,9 @@ impl<'a> Evidence<'a> {
             }
             rows.iter_mut().for_each(Vec::shrink_to_fit);
         });
-        let priors = Priors::new(by_cell.len(), by_gene.len());
+        let worth =
+            |gains: &Vec<_>| (gains.len() as f32 / by_cell.len() as f32 / TELLING_SHARE).min(1.0);
+        let priors = Priors::new(by_cell.len() as f32, by_gene.iter().map(worth).sum());
         Self { searched, by_gene, by_cell, costs, priors }
     }
 

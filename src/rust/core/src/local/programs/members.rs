@@ -16,8 +16,8 @@ pub struct Priors {
 }
 
 impl Priors {
-    pub fn new(n_cells: usize, n_genes: usize) -> Self {
-        let odds = |expected: f32, total: usize| (expected / total as f32).min(MOST_SHARE).ln();
+    pub fn new(n_cells: f32, n_genes: f32) -> Self {
+        let odds = |expected: f32, total: f32| (expected / total).min(MOST_SHARE).ln();
         Self { cell: odds(EXPECTED.0, n_cells), gene: odds(EXPECTED.1, n_genes) }
     }
 }
@@ -99,6 +99,13 @@ impl Candidate {
         };
         let score = cells.0.iter().map(of_cell).chain(genes.0.iter().map(of_gene)).sum::<f64>();
         Self { cells, genes, score: score as f32 }
+    }
+
+    /// The score, less a unit for each likely member. Real counts stray from their law, and a large program
+    /// could be pieced together from the little evidence that this adds to each entry.
+    pub fn net_score(&self) -> f32 {
+        let members = self.cells.0.iter().chain(&self.genes.0);
+        self.score - members.filter(|member| member.odds > 0.0).count() as f32
     }
 
     /// Whether the two share a quarter of their entries.

@@ -18,7 +18,7 @@ use super::prior::Prior;
 use crate::{Error, Progress, Result};
 
 /// The best scores in shuffled counts stay below this.
-const LEAST_SCORE: f32 = 35.0;
+const LEAST_SCORE: f32 = 20.0;
 const MOST_PROGRAMS: usize = 40;
 /// Of one program. Types with more markers than this show in the PCA.
 pub(super) const MOST_GENES: usize = 100;
@@ -33,7 +33,7 @@ pub struct Program {
     pub genes: Vec<usize>,
 }
 
-/// What programs multiply the prior means of some entries by. They are sorted by cell.
+/// What programs multiply the prior means of some entries by.
 #[derive(Default, PartialEq)]
 pub struct Raises<'a> {
     pub cells: Cow<'a, [u32]>,
@@ -50,7 +50,7 @@ impl Raises<'_> {
         )
     }
 
-    /// (cell, place, factor) for the `placed` genes; for the first place of a repeated one.
+    /// (cell, place, factor) for the `placed` genes, in order; for the first place of a repeated one.
     pub(super) fn among(
         &self,
         placed: &[(usize, usize)],
@@ -59,11 +59,12 @@ impl Raises<'_> {
         let mut place_of = vec![None; n_genes];
         placed.iter().rev().for_each(|&(gene, place)| place_of[gene] = Some(place));
         let entries = self.cells.iter().zip(&*self.genes).zip(&*self.factors);
-        entries
-            .filter_map(|((&cell, &gene), &factor)| {
-                Some((cell as usize, place_of[gene as usize]?, factor as f32))
-            })
-            .collect()
+        let placed = entries.filter_map(|((&cell, &gene), &factor)| {
+            Some((cell as usize, place_of[gene as usize]?, factor as f32))
+        });
+        let mut placed: Vec<_> = placed.collect();
+        placed.sort_by_key(|&(cell, place, _)| (cell, place));
+        placed
     }
 }
 

@@ -33,7 +33,7 @@ pub fn search(evidence: &Evidence<'_>, progress: Progress<'_>) -> Result<Vec<Can
         }
         progress.advance(1.0 / ROUNDS as f64)?;
     }
-    candidates.retain(|candidate| candidate.score > LEAST_SCORE);
+    candidates.retain(|candidate| candidate.net_score() > LEAST_SCORE);
     candidates.truncate(MOST_PROGRAMS);
     Ok(candidates)
 }

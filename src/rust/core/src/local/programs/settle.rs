@@ -9,8 +9,9 @@ use super::members::{Candidate, Members, Priors, best_distinct};
 use super::{Found, LEAST_SCORE, MOST_GENES, MOST_PROGRAMS, Program, Raises};
 use crate::graph::tour;
 use crate::local::bins::{MOST_POOLED, pooled_entries};
-use crate::local::estimates::{BLOCK_CELLS, SLAB_GENES, in_order};
+use crate::local::estimates::SLAB_GENES;
 use crate::local::prior::Prior;
+use crate::local::tasks::{BLOCK_CELLS, in_order};
 use crate::output::GeneSelection;
 use crate::simd::Row;
 use crate::{Progress, Result};
@@ -150,8 +151,8 @@ fn refine(
         let odds = |gene: usize| sum_over(&cells, &|cell| searched[cell][gene]) + priors.gene;
         genes = Members::of((0..shapes.len()).map(odds));
     }
-    let Candidate { mut cells, mut genes, score } =
-        Candidate::new(cells_of(&searched, &genes), genes, priors);
+    let judged = Candidate::new(cells_of(&searched, &genes), genes, priors);
+    let (score, Candidate { mut cells, mut genes, .. }) = (judged.net_score(), judged);
 
     // A cell's zeros say more against a larger rise, so the cells are judged again at each gene's own.
     let totals_of = |cells: &Members| {
