@@ -8,6 +8,9 @@
 #' they are set beside the counts, and each panel has its own scale. Only the genes that are drawn are read from a lazy
 #' result, and above 30,000 points the cells are thinned, which the plot then says.
 #'
+#' Against labels, a triangle marks each group whose mean denoising raised or lowered beyond chance. These are the flags
+#' of [checkDenoised()], and rest on all cells.
+#'
 #' Smoothing makes genes look more correlated than they are, so **a tidy picture is not evidence** that denoising
 #' helped. [compareDenoisers()] is.
 #'
@@ -54,7 +57,7 @@ plotDenoised <- function(x, genes = NULL, against = NULL, dimred = NULL, colorBy
   }
   plot +
     ggplot2::ggtitle(paste0("Before and after denoising: ", .quote(pair$name), " (", pair$record$method, ")")) +
-    .caption(pair$notes, .thinningNote(length(unique(plot$data$cell)), nCells)) +
+    .caption(pair$notes, plot$labels$caption, .thinningNote(length(unique(plot$data$cell)), nCells)) +
     .plotTheme()
 }
 
@@ -116,9 +119,33 @@ plotDenoised <- function(x, genes = NULL, against = NULL, dimred = NULL, colorBy
       .cellPoints(nrow(drawn), drawn$colour, data = drawn, position = position),
       .colourScale(drawn$colour),
       .expressionPanels(pair, ggplot2::facet_grid(gene ~ state, scales = "free_y"), ncol = 2L),
-      if (isGrouped) ggplot2::guides(x = ggplot2::guide_axis(angle = 45)),
+      if (isGrouped) list(ggplot2::guides(x = ggplot2::guide_axis(angle = 45)), .flagMarks(pair, rows, across, table)),
       ggplot2::labs(x = label, y = pair$units, colour = .legendTitle(colorBy))
     )
+}
+
+# A layer and its caption, above the denoised values of `table`. A result that cannot be checked is still drawn.
+.flagMarks <- function(pair, rows, groups, table) {
+  changes <- tryCatch(as.data.frame(.changesByGroup(pair, rows, groups)), limpid_error = function(error) NULL)
+  if (is.null(changes)) {
+    return(.caption("These groups cannot be checked; checkDenoised() says why."))
+  }
+  flagged <- changes[changes$flagged, ]
+  if (nrow(flagged) == 0L) {
+    return(NULL)
+  }
+  after <- table[table$state == pair$states[2L], ]
+  genes <- match(flagged$row, rows)
+  marks <- data.frame(
+    gene = factor(levels(table$gene), levels(table$gene))[genes],
+    state = after$state[1L],
+    x = flagged$group,
+    value = 1.12 * as.vector(tapply(after$value, after$gene, max))[genes]
+  )
+  list(
+    ggplot2::geom_point(data = marks, shape = ifelse(flagged$z > 0, 24L, 25L), fill = .palette[["vermilion"]], size = 2.5),
+    .caption("Triangles: denoising raised or lowered the group's mean beyond chance; see checkDenoised().")
+  )
 }
 
 # The `grid` if before and after share a scale, and otherwise free panels laid out by `...`.

@@ -19,20 +19,21 @@
   .newInput(list(counts = held$values, genes = held$genes, cells = held$cells, cellColumns = table), x)
 }
 
-# A list of its `name`, `record` and `notes`, the inputs `before` and `after`, each cell's `factors`, and what
+# A list of its `name`, `record`, `claims` and `notes`, the inputs `before` and `after`, each cell's `factors`, and what
 # .describeUnits() gives. `sourceRows` and `sourceCells` say where the genes and cells of `after` are in `before`.
 .pairOf <- function(x, standing, session) {
   name <- standing$name
   pairing <- standing$pairing %||%
     .stop("`x` no longer holds the counts that {quoted(name)} was made from. Call denoise() again.")
-  records <- lapply(standing$claims, `[[`, "record")
-  isAlike <- length(unique(lapply(records, `[`, c("method", "summary", "scale", "logBase", "source")))) == 1L
+  records <- .recordsIn(standing)
+  isAlike <- length(unique(lapply(records, `[`, c(.meaningFields, "source")))) == 1L
   if (!isAlike || !all(vapply(standing$claims, function(claim) all(claim$genes$has), NA))) {
     .stop("{quoted(name)} was combined from results of other methods, scales or genes. Call denoise() again.")
   }
   pair <- list(
     name = name,
     record = records[[1L]],
+    claims = standing$claims,
     notes = standing$notes,
     before = pairing$input,
     after = .openResult(x, standing$held),
@@ -101,10 +102,6 @@
 
 # A row for each of the result's `rows`, each of its `cells`, and each `state`.
 .beforeAndAfter <- function(pair, rows, cells) {
-  if (anyNA(pair$sourceRows[rows])) {
-    lost <- rows[is.na(pair$sourceRows[rows])]
-    .stop("The counts of `x` no longer hold {listedAt(lost, pair$after$genes)}. Choose other genes.")
-  }
   observed <- .observedValues(pair, rows, cells)
   denoised <- .denseValues(pair$after$matrix, rows, cells)
   genes <- make.unique(pair$after$genes[rows] %||% paste("Gene", rows))
@@ -116,9 +113,17 @@
   )
 }
 
+.sourceRowsOf <- function(pair, rows) {
+  lost <- rows[is.na(pair$sourceRows[rows])]
+  if (length(lost) > 0L) {
+    .stop("The counts of `x` no longer hold {listedAt(lost, pair$after$genes)}. Choose other genes.")
+  }
+  pair$sourceRows[rows]
+}
+
 # Genes x cells of the result, as they were observed, and on its scale where they can be.
 .observedValues <- function(pair, rows, cells) {
-  counts <- .denseValues(pair$before$matrix, pair$sourceRows[rows], pair$sourceCells[cells])
+  counts <- .denseValues(pair$before$matrix, .sourceRowsOf(pair, rows), pair$sourceCells[cells])
   if (is.null(pair$factors)) {
     counts
   } else if (pair$record$scale == "log") {

@@ -207,7 +207,7 @@ exportH5AD <- function(
 
 # What the records of a combined result agree on; NULL unless that includes its meaning.
 .sharedDescription <- function(holding) {
-  records <- lapply(holding$claims, `[[`, "record")
+  records <- .recordsIn(holding)
   isShared <- vapply(.madeFields, function(field) length(unique(lapply(records, `[[`, field))) == 1L, NA)
   if (all(isShared[.meaningFields])) {
     lapply(stats::setNames(nm = .madeFields[isShared]), function(field) records[[1L]][[field]])

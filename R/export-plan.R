@@ -82,10 +82,6 @@
   }
 }
 
-# What a file says of how a matrix was made: the fields that give its values their meaning, and then the rest.
-.meaningFields <- c("method", "summary", "scale", "logBase")
-.madeFields <- c(.meaningFields, "fit", "seed", "source", "parameterSource")
-
 .describeMatrix <- function(matrix, name) {
   made <- matrix$made %||% list(scale = matrix$scale %||% "unknown", logBase = matrix$logBase)
   c(list(name = name), Filter(length, made[intersect(.madeFields, names(made))]))

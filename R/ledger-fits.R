@@ -82,7 +82,7 @@ NULL
   if (!is.null(holding$held)) {
     .requireOwn(holding, "denoise()")
   }
-  records <- if (holding$isOwn) lapply(holding$claims, `[[`, "record") else holding$records
+  records <- if (holding$isOwn) .recordsIn(holding) else holding$records
   fits <- lapply(records, .fitOf, ledger = ledger)
   if (any(lengths(fits) == 0L)) {
     .stop("The fit that made {quoted(name)} was replaced or removed since. Call denoise() again, or name a fit.")

@@ -118,9 +118,16 @@
   list(claims = claims, isOwn = all(intersect(made, names(Filter(length, now))) %in% own), isAbsent = FALSE, own = own)
 }
 
+# The records of its claims.
+.recordsIn <- function(holding) lapply(holding$claims, `[[`, "record")
+
+# What a record says of how its assay was made: the fields that give the values their meaning, and then the rest.
+.meaningFields <- c("method", "summary", "scale", "logBase")
+.madeFields <- c(.meaningFields, "fit", "seed", "source", "parameterSource")
+
 # The one record behind a holding.
 .soleRecord <- function(holding, cure) {
-  records <- if (length(holding$claims) > 0L) lapply(holding$claims, `[[`, "record") else holding$records
+  records <- if (length(holding$claims) > 0L) .recordsIn(holding) else holding$records
   if (length(records) > 1L) {
     .stop("`x` was combined from objects whose {quoted(holding$name)} were made apart. {cure}")
   }

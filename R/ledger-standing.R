@@ -12,7 +12,7 @@
     return(.fitStanding(x, ledger, name, session))
   }
   holding <- .holding(x, ledger, kind, name, session)
-  records <- lapply(holding$claims, `[[`, "record")
+  records <- .recordsIn(holding)
   isReplaced <- function(record) is.null(.fitOf(ledger, record)) && any(names(ledger$fits) %in% record[["fit"]])
   changed <- if (any(vapply(records, isReplaced, NA))) "fit"
   if (holding$isOwn && (kind == "results" || !is.null(records[[1L]][["counts"]]))) {

@@ -2,7 +2,8 @@
 #' | To | Call | `vignette()` |
 #' |---|---|---|
 #' | denoise | [denoise()], [plotDenoised()] | `"limpid"`, `"seurat"` |
-#' | see whether it helped | [compareDenoisers()] | `"choosing"` |
+#' | see whether it helped | [compareDenoisers()], [checkDenoised()] | `"choosing"` |
+#' | correlate genes | [geneCorrelations()] | `"choosing"` |
 #' | embed and follow cells | [runDecipher()], [runTrajectory()] | `"trajectories"` |
 #' | compare conditions | [runVae()], [runAbundance()] | `"abundance"` |
 #' | work on disk | see [limpid-large] | `"large-data"` |

@@ -23,8 +23,8 @@
   if (length(known) %in% seq_len(.mostInLegend)) strata * length(known) + match(kinds, known) else strata
 }
 
-.thinningNote <- function(nDrawn, nCells) {
-  if (nDrawn < nCells) paste0("Thinned to ", .number(nDrawn), " of ", .counted(nCells, "cell"), ".")
+.thinningNote <- function(nDrawn, total, noun = "cell") {
+  if (nDrawn < total) paste0("Thinned to ", .number(nDrawn), " of ", .counted(total, noun), ".")
 }
 
 # `colours` are those that `mapping` shows, if it shows any.

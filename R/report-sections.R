@@ -16,7 +16,7 @@
 .reportOverview <- function(standings) {
   rowsOf <- function(kind, label, describe) {
     lapply(standings[[kind]], function(standing) {
-      record <- if (isTRUE(standing$isOwn)) c(lapply(standing$claims, `[[`, "record"), standing$records)[[1L]]
+      record <- if (isTRUE(standing$isOwn)) c(.recordsIn(standing), standing$records)[[1L]]
       what <- if (is.null(record)) "" else describe(if (kind == "fits") standing$records[[1L]] else record)
       state <- sub("foreign", "removed, or not limpid's", standing$state)
       data.frame(name = standing$name, kind = label, what, cells = record[["nCells"]] %||% NA_integer_, state)
@@ -66,9 +66,8 @@
 .reportDenoised <- function(x, standing, by, session) {
   pair <- .pairOf(x, .requireOwn(standing, "denoise()"), session)
   genes <- .mostVaryingGenes(pair)
-  settings <- c("method", "fit", "summary", "scale", "logBase", "seed", "parameterSource", "source", "layer")
   list(
-    lapply(unique(lapply(standing$claims, function(claim) claim$record[settings])), .reportSettings),
+    lapply(unique(lapply(.recordsIn(standing), `[`, c(.madeFields, "layer"))), .reportSettings),
     .htmlFigure(.plotPair(pair, genes), "The genes whose denoised values vary most, before and after."),
     if (length(genes) > 1L && .isUniqueName(pair$after$genes[genes[2L]], pair$after$genes)) {
       .htmlFigure(

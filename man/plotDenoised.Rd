@@ -41,6 +41,9 @@ Molecules and variances have no observed counterpart, so
 they are set beside the counts, and each panel has its own scale. Only the genes that are drawn are read from a lazy
 result, and above 30,000 points the cells are thinned, which the plot then says.
 
+Against labels, a triangle marks each group whose mean denoising raised or lowered beyond chance. These are the flags
+of \code{\link[=checkDenoised]{checkDenoised()}}, and rest on all cells.
+
 Smoothing makes genes look more correlated than they are, so \strong{a tidy picture is not evidence} that denoising
 helped. \code{\link[=compareDenoisers]{compareDenoisers()}} is.
 }

@@ -4,12 +4,14 @@
 mod abundance;
 mod allocate;
 mod borrow;
+mod correlations;
 mod counts;
 mod dewakss;
 mod embedding;
 mod failure;
 mod fields;
 mod fingerprint;
+mod group_sums;
 mod local;
 mod memory;
 mod mock;
@@ -28,10 +30,12 @@ use extendr_api::prelude::*;
 extendr_module! {
     mod limpid;
     use abundance;
+    use correlations;
     use counts;
     use dewakss;
     use embedding;
     use fingerprint;
+    use group_sums;
     use local;
     use mock;
     use network;

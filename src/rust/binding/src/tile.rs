@@ -18,7 +18,7 @@ use crate::{dewakss, local, mock, network, posterior};
 
 fields! {
     /// Lazy assays are saved with their recipes, so no field of one may change, at any depth.
-    struct Recipe<'a> {
+    pub struct Recipe<'a> {
         #[flat] method: Method<'a>,
         log_base: Option<f64>,
         size_factors: Option<&'a [f64]>,
@@ -44,7 +44,7 @@ fields! {
     }
 }
 
-enum Method<'a> {
+pub enum Method<'a> {
     Local(local::Recipe<'a>),
     Posterior(posterior::Recipe<'a>),
     Dewakss(dewakss::Recipe<'a>),
@@ -66,7 +66,7 @@ impl<'a> Fields<'a> for Method<'a> {
 }
 
 impl Method<'_> {
-    fn with_denoiser(
+    pub fn with_denoiser(
         &self,
         counts: &dyn Counts,
         session: &Session,

@@ -16,12 +16,15 @@
 //! ```
 
 pub mod abundance;
+pub mod correlations;
 pub mod counts;
 pub mod decipher;
 pub mod dewakss;
 mod error;
 pub mod fingerprint;
+mod gram;
 pub mod graph;
+pub mod group_sums;
 pub mod heldout;
 pub mod local;
 mod logistic;
