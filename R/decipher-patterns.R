@@ -143,15 +143,16 @@ disruptionScores <- function(
 # The network's `numbers` of `genes`, and their `names`. `genes` are names or positions in `x` as it is now, or else
 # names in the fit.
 .patternGenes <- function(genes, fit, x, session) {
-  names <- .genesNow(fit, x, session)
+  input <- .openSource(x, .originOf(.readLedger(x), fit), session)
+  names <- .genesNow(fit, input, session)
   rows <- if (is.null(genes)) {
     fit$rows
   } else if (is.character(genes) || is.factor(genes)) {
     areFormer <- !all(genes %in% names) && all(genes %in% fit$data$genes)
     .pickFittedGenes(genes, if (areFormer) fit$data$genes else names, fit, rownames(x))
+  } else if (is.null(input)) {
+    .stop("`x` no longer holds the counts that were fitted, so positions mean nothing. Give `genes` by name.")
   } else {
-    origin <- .originOf(.readLedger(x), fit)
-    input <- .openInput(x, session, origin$source, origin[["layer"]], leastCells = 1L)
     .fittedRows(fit, names, input, .resolveGenes(genes, input, "genes"), session)
   }
   numbers <- match(unique(rows), fit$rows)
@@ -176,7 +177,7 @@ disruptionScores <- function(
   if (!is.null(input$genes)) {
     return(if (identical(input$genes, names)) rows else .pickFittedGenes(input$genes[rows], names, fit, input$genes))
   }
-  .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes[rows] %||%
+  .genesInFit(fit, input, session)[rows] %||%
     .stop("The genes of `x` have no names, and are no longer as they were fitted. Leave out `genes`, or fit again.")
 }
 

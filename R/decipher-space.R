@@ -86,8 +86,8 @@ rotateDecipher <- function(x, v1 = NULL, v2 = NULL, v1Order = NULL, v2Order = NU
   }
   values <- .perCell(values, input, argument)
   if (!is.null(order)) {
-    if (!is.atomic(order)) {
-      .refuse(orderArgument, "a vector of labels", order)
+    if (!is.atomic(order) || anyNA(order) || length(unique(order)) < 2L) {
+      .refuse(orderArgument, "a vector of two or more labels", order)
     }
     order <- unique(.labelText(order))
     values <- .labelText(values)
@@ -164,7 +164,7 @@ geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
       .tile(recipe, input$counts, recipe$rows, cells, session) %*% axes[cells, , drop = FALSE]
     show(max(cells) / nrow(axes))
   }
-  .geneTable(.fittedGenes(space$fit, .genesNow(space$fit, x, session)), covariances)
+  .geneTable(.fittedGenes(space$fit, .genesNow(space$fit, input, session)), covariances)
 }
 
 .geneTable <- function(genes, values) {
@@ -174,12 +174,17 @@ geneCovariances <- function(x, from = NULL, threads = NULL, verbose = NULL) {
 # Names, or else rows.
 .fittedGenes <- function(fit, names = fit$data$genes) names[fit$rows] %||% fit$rows
 
-# What `x` calls the genes of a fit's counts now. Those that it has lost keep the names that they had.
-.genesNow <- function(fit, x, session) {
-  input <- .openSource(x, .originOf(.readLedger(x), fit), session)
+# What the input, if there is one, calls the genes of a fit's counts. Those that it has lost keep their names.
+.genesNow <- function(fit, input, session) {
   mayBeSwapped <- length(input$genes) == fit$data$dim[1L] && !identical(input$genes, fit$data$genes)
-  places <- if (mayBeSwapped || !all(input$genes %in% fit$data$genes)) {
-    .findInFit(fit, .loadCounts(input, session, assumeCounts = TRUE, reads = "values"), session)$genes
-  }
+  places <- if (mayBeSwapped || !all(input$genes %in% fit$data$genes)) .genesInFit(fit, input, session)
   if (is.null(places)) fit$data$genes else replace(fit$data$genes, stats::na.omit(places), input$genes[!is.na(places)])
+}
+
+# Where the genes of an opened or loaded input are in the fit, by their counts; NULL if those do not tell.
+.genesInFit <- function(fit, input, session) {
+  if (is.null(input[["counts"]])) {
+    input <- .loadCounts(input, session, assumeCounts = TRUE, reads = "values")
+  }
+  (input$known %||% .findInFit(fit, input, session))$genes
 }
