@@ -112,13 +112,14 @@ exportH5AD <- function(
   }
 }
 
-# list(x, contents, results), the last being the holdings of the assays that are limpid's.
+# list(x, contents, results, surveyOf), where `results` are the holdings of the assays that are limpid's.
 .openForExport <- function(x, session) {
   ledger <- .readLedger(x)
   names <- stats::setNames(nm = .recordNames(x, ledger, "results", session))
   holdings <- lapply(names, function(name) .holding(x, ledger, "results", name, session))
   results <- Filter(function(holding) holding$isOwn, holdings)
-  list(x = x, contents = .contents(x, names(results), .sourceFinder(x, session), session), results = results)
+  contents <- .contents(x, names(results), .sourceFinder(x, session), session)
+  list(x = x, contents = contents, results = results, surveyOf = .sourceSurveyor(x, session))
 }
 
 # Enough of a draw to know it again in its list, without reading a lazy one.
@@ -194,7 +195,7 @@ exportH5AD <- function(
 .countsBehind <- function(holder, assays, firstNeedsCounts, session) {
   vapply(holder$results[intersect(assays, names(holder$results))], FUN.VALUE = "", function(holding) {
     source <- holder$contents$nameOf(holding$claims[[1L]]$record$source)
-    if (!is.null(.pairWithCounts(holder$x, holding, session))) {
+    if (!is.null(.pairWithCounts(holder$x, holding, session, holder$surveyOf))) {
       return(source)
     }
     if (source %in% assays || (firstNeedsCounts && holding$name == assays[1L])) {

@@ -78,22 +78,20 @@
 
 # The counts behind an assay or embedding of limpid's: list(input, rows, cells), with the places in them of its genes
 # and cells. NULL if they are gone, or are no longer those that it was made from.
-.pairWithCounts <- function(x, holding, session) {
+.pairWithCounts <- function(x, holding, session, surveyOf = .sourceSurveyor(x, session)) {
   first <- holding$claims[[1L]]
-  input <- .openSource(x, first$record, session)
+  source <- surveyOf(first$record)
+  input <- source$input
+  survey <- source$survey
   names <- holding$held %||% list(cells = colnames(x))
   cells <- if (!is.null(input)) .placesByName(names$cells, length(first$cells$has), input$cells, input$nCells)
   if (is.null(cells) || anyNA(cells)) {
     return(NULL)
   }
   rows <- .placesByName(names$genes, length(first$genes$has), input$genes, input$nGenes)
-  # On disk a sample of cells must do.
-  isSampled <- .isOnDisk(input$matrix) && input$nCells > 2000L
-  sampled <- if (isSampled) .evenlySpaced(input$nCells, 2000L) else seq_len(input$nCells)
-  survey <- .survey(.asCounts(if (isSampled) input$matrix[, sampled] else input$matrix, session), session)
   for (claim in Filter(function(claim) !is.null(claim$record[["counts"]]), holding$claims)) {
     counts <- claim$record$counts
-    places <- claim$cells$places[match(sampled, cells)]
+    places <- claim$cells$places[match(source$sampled, cells)]
     # The keys follow the order of the genes, so they vouch for it.
     if (length(holding$claims) == 1L && identical(survey$cellKeys, counts$cellKeys[places])) {
       rows <- ifelse(is.na(claim$genes$places), rows, counts$rows[claim$genes$places])
@@ -103,6 +101,33 @@
     }
   }
   if (length(rows) == 0L || !all(is.na(rows))) list(input = input, rows = rows, cells = cells)
+}
+
+# A function from a record to .surveySource(), which reads the same counts only once.
+.sourceSurveyor <- function(x, session) {
+  origins <- surveys <- list()
+  function(record) {
+    origin <- list(source = record[["source"]], layer = record[["layer"]])
+    isSame <- function(other) identical(other, origin)
+    if (is.na(Position(isSame, origins))) {
+      surveys <<- c(surveys, list(.surveySource(x, origin, session)))
+      origins <<- c(origins, list(origin))
+    }
+    surveys[[Position(isSame, origins)]]
+  }
+}
+
+# The opened `input`, and the `survey` of its `sampled` cells; NULL if `x` has lost it.
+.surveySource <- function(x, origin, session) {
+  input <- .openSource(x, origin, session)
+  if (is.null(input)) {
+    return(NULL)
+  }
+  # On disk a sample of cells must do.
+  isSampled <- .isOnDisk(input$matrix) && input$nCells > 2000L
+  sampled <- if (isSampled) .evenlySpaced(input$nCells, 2000L) else seq_len(input$nCells)
+  counts <- .asCounts(if (isSampled) input$matrix[, sampled] else input$matrix, session)
+  list(input = input, sampled = sampled, survey = .survey(counts, session))
 }
 
 # `places` are those of the surveyed cells in the claim's record, and `rows` those of its genes in the survey.
