@@ -129,7 +129,11 @@ plot.limpidCheck <- function(x, ...) {
       .colourScale(flagged$group),
       .logAxis("x"),
       .logAxis("y"),
-      ggplot2::labs(x = "raw counts of a gene in a group, plus 1", y = "fold: denoised over raw", colour = "flagged in"),
+      ggplot2::labs(
+        x = "raw counts of a gene in a group, plus 1",
+        y = "fold: denoised over raw",
+        colour = "flagged in"
+      ),
       ggplot2::ggtitle(
         "What denoising did to each group's mean",
         paste(.number(length(unique(flagged$gene))), "of", .counted(length(unique(table$gene)), "gene"), "flagged")

@@ -143,7 +143,12 @@ plotDenoised <- function(x, genes = NULL, against = NULL, dimred = NULL, colorBy
     value = 1.12 * as.vector(tapply(after$value, after$gene, max))[genes]
   )
   list(
-    ggplot2::geom_point(data = marks, shape = ifelse(flagged$z > 0, 24L, 25L), fill = .palette[["vermilion"]], size = 2.5),
+    ggplot2::geom_point(
+      data = marks,
+      shape = ifelse(flagged$z > 0, 24L, 25L),
+      fill = .palette[["vermilion"]],
+      size = 2.5
+    ),
     .caption("Triangles: denoising raised or lowered the group's mean beyond chance; see checkDenoised().")
   )
 }

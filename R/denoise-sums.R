@@ -1,8 +1,5 @@
 # Sums over groups of cells of a stored result, turned back into counts, and of the counts behind it.
 
-# 64 MB.
-.tileValues <- 2^23
-
 # The way back to counts: the `undo` of the transform, as the native sums take it, and then each cell's `factors`.
 .wayToCounts <- function(pair) {
   if ("variance" %in% pair$record$summary) {
@@ -114,8 +111,9 @@
   } else {
     8192
   }
-  genes <- min(max(.tileValues %/% ncol(values), leastGenes), nrow(values))
-  c(genes, if (.isReadByGenes(values)) ncol(values) else .tileValues %/% genes)
+  most <- DelayedArray::getAutoBlockLength("double")
+  genes <- min(max(most %/% ncol(values), leastGenes), nrow(values))
+  c(genes, if (.isReadByGenes(values)) ncol(values) else max(most %/% genes, 1))
 }
 
 # list(counts, rows), for these rows of the result. Of counts on disk only those are kept.

@@ -123,7 +123,8 @@
 
 # Genes x cells of the result, as they were observed, and on its scale where they can be.
 .observedValues <- function(pair, rows, cells) {
-  counts <- .denseValues(pair$before$matrix, .sourceRowsOf(pair, rows), pair$sourceCells[cells])
+  sourceRows <- .sourceRowsOf(pair, rows)
+  counts <- .denseValues(pair$before$matrix, sourceRows, pair$sourceCells[cells])
   if (is.null(pair$factors)) {
     counts
   } else if (pair$record$scale == "log") {

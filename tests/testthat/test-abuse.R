@@ -54,6 +54,15 @@ callsOnCounts <- list(
   small = function(x) list(freemanTukey(x), splitMolecules(x), choosePCs(x)),
   spectrum = function(x) plot(varianceSpectrum(denoise(x, "posterior"))),
   plots = function(x) list(plot(fitPosterior(x)), plot(fitLocal(x)), plotDenoised(denoise(x), 1L)),
+  check = function(x) {
+    x <- denoise(x)
+    check <- checkDenoised(x, "group")
+    list(check, plot(check), plotDenoised(x, 1L, against = "group"))
+  },
+  correlations = function(x) {
+    found <- lapply(list(NULL, fitPosterior(x)), function(fit) geneCorrelations(x, seq_len(nrow(x)), fit = fit))
+    c(found, lapply(found, attr, "cv"))
+  },
   abundance = function(x) {
     points <- t(SingleCellExperiment::counts(x))
     runAbundance(points, rep_len(1:6, ncol(x)), rep_len(1:2, ncol(x)))
@@ -71,6 +80,7 @@ reasonsToRefuse <- function(call, counts) {
     `needs at least 10` = isNetwork & ncol(counts) < 10L,
     `at least 2 genes with counts` = isNetwork & sum(isSeen) < 2L,
     `too small to judge on` = call == "compare" & sum(rowSums(counts > 0) >= 10L) < 2L,
+    `a label of its own` = call == "check" & ncol(counts) == 2L,
     `is constant` = call == "spectrum" & kinds == 1L,
     `correlation metric needs` = call == "dewakss" & min(sum(isSeen), ncol(counts)) <= 3L,
     # The clusters are dealt in turn, so their centres meet if the cells hardly differ.
@@ -156,6 +166,7 @@ legalValues <- list(
   `fitDewakss steps` = list(1, c(2, 1)),
   `fitLocal subsetRow` = list(1, c(2, 1)),
   `fitPosterior subsetRow` = list(1, c(2, 1)),
+  `geneCorrelations cells` = list(c(2, 1)),
   `runAbundance k` = list(1),
   `runAbundance name` = list("%s{"),
   `runDecipher name` = list("%s{"),
@@ -167,11 +178,10 @@ legalValues <- list(
 # Refusals that have a reason to speak of something other than the argument.
 otherReasons <- c(
   `drawCounts fit` = "holds no fit",
-
   `fitDecipher subsetRow` = "at least 2 genes",
   `fitDewakss subsetRow` = "`pcs` goes up to",
   `fitVae subsetRow` = "at least 2 genes",
-  `rotateDecipher v1Order` = "`v1` must be finite"
+  `geneCorrelations fit` = "holds no fit"
 )
 
 # The pattern that a refusal of `value` must match, or NULL if the value is legal. `given` are the usual arguments.
@@ -193,6 +203,7 @@ test_that("every argument, at and past its range, gives a finite result or a ref
   withr::local_dir(withr::local_tempdir())
   withr::local_seed(1L)
   usual <- list(
+    checkDenoised = list(x = held, by = "condition", from = "denoised"),
     choosePCs = list(x = x),
     compareDenoisers = list(x = x, methods = "posterior"),
     denoise = list(x = x, method = "posterior"),
@@ -205,6 +216,7 @@ test_that("every argument, at and past its range, gives a finite result or a ref
     fitPosterior = list(x = x),
     fitVae = list(x = x, epochs = 1L),
     freemanTukey = list(x = x),
+    geneCorrelations = list(x = x, genes = 1:3),
     geneCovariances = list(x = held),
     genePatterns = list(x = held, draws = 2L),
     getFit = list(x = held, name = "local"),

@@ -56,6 +56,7 @@ test_that("every routine gives the same while R collects garbage at each allocat
       denoise(x[, 1:9], fitPosterior(x[, 10:48])),
       runTrajectory(held, "condition", start = "control", end = "treated")
     )
+    list(checkDenoised(held, "condition", from = "denoised"), geneCorrelations(x, 1:3, fit = fits$local))
     .mostVariable(1:14, .readInput(x, .session()), .session())
     list(plotDenoised(denoise(x)[2:9, 2:9]), plot(fits$posterior, x, nsim = 2L))
   })
