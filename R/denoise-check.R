@@ -11,7 +11,8 @@
 #' `(denoised + 1) / (raw + 1)`, beyond 1.25 either way.
 #'
 #' **No flags prove little**: a modest loss in a weak gene is within the noise of the raw counts, and so is nearly
-#' anything in a group of under ten cells. Tests between groups belong on the raw counts in any case.
+#' anything in a group of under ten cells. Groups are judged against each other, so in a subset of `x` a change that all
+#' of them share is not seen. Tests between groups belong on the raw counts in any case.
 #'
 #' Variances cannot be checked, nor can DEWAKSS with `transform = "none"`. Molecules need their fit, which knows the
 #' captures. Freeman-Tukey values are turned back as means of Poisson counts, which is only approximate. A lazy or HDF5
@@ -73,11 +74,12 @@ checkDenoised <- function(x, by, genes = NULL, from = NULL, threads = NULL, verb
     .stop("`by` gives {if (length(sizes) < 2L) 'all cells the same label' else 'each cell a label of its own'}. Use
       labels that put the cells into two or more groups.")
   }
-  .checkDense(
-    40 * length(rows) * length(sizes),
-    .say("A table of {counted(length(rows), 'gene')} in {counted(length(sizes), 'group')}"),
-    "Use fewer labels in `by`, or fewer `genes`"
-  )
+  bytes <- 40 * length(rows) * length(sizes)
+  subject <- .say("A table of {counted(length(rows), 'gene')} in {counted(length(sizes), 'group')}")
+  cure <- "Use fewer labels in `by`, or fewer `genes`"
+  .checkDense(bytes, subject, cure)
+  # It is joined from blocks, and then sorted.
+  .checkMemory(3 * bytes, subject, cure)
   blocks <- .overGroupSums(pair, rows, groups, function(sums, rows) {
     c(list(row = rep(rows, length(sizes)), group = col(sums$u)), .compareTotals(sums, sizes))
   })

@@ -11,8 +11,8 @@
 #' * These are Pearson correlations on a linear scale, and **not tests**.
 #' * Whatever differs among the cells counts: types, samples and blocks too. Choose `cells` to look within one. Among
 #'   cells that are much alike, little can be told.
-#' * A posterior fit with one component takes genes to be independent, so it gives correlations that are too weak. The
-#'   other methods but the local one have no variances.
+#' * A posterior fit with one component takes genes to be independent, so it gives correlations that are too weak.
+#'   DEWAKSS and the networks have no variances, and are refused.
 #'
 #' Cells are read a tile at a time, so beside the counts and the fit, memory hardly grows with their number. The result
 #' may take `getOption("limpid.maxDense")` bytes, which by default is 22,000 genes.

@@ -140,15 +140,12 @@ plotDenoised <- function(x, genes = NULL, against = NULL, dimred = NULL, colorBy
     gene = factor(levels(table$gene), levels(table$gene))[genes],
     state = after$state[1L],
     x = flagged$group,
+    shape = ifelse(flagged$z > 0, 24L, 25L),
     value = 1.12 * as.vector(tapply(after$value, after$gene, max))[genes]
   )
   list(
-    ggplot2::geom_point(
-      data = marks,
-      shape = ifelse(flagged$z > 0, 24L, 25L),
-      fill = .palette[["vermilion"]],
-      size = 2.5
-    ),
+    ggplot2::geom_point(ggplot2::aes(shape = .data$shape), marks, fill = .palette[["vermilion"]], size = 2.5),
+    ggplot2::scale_shape_identity(),
     .caption("Triangles: denoising raised or lowered the group's mean beyond chance; see checkDenoised().")
   )
 }

@@ -18,7 +18,8 @@
 }
 
 .stopNotCounts <- function(pair, reason) {
-  .stop("{quoted(pair$name)} cannot be turned back into counts: {reason}. Use means on the \"log\" or \"counts\" scale.")
+  .stop("{quoted(pair$name)} cannot be turned back into counts: {reason}. Check a result of means on the \"log\" or
+    \"counts\" scale.")
 }
 
 # Records do not keep the captures, so each part of a result asks its fit.
@@ -91,7 +92,7 @@
         sums = sums
       )
       sums <- .callNative(native_group_sums, .with(session, bars = FALSE), "", c(tile, way$undo))
-      show((block[1L] - 1 + length(block) * max(cells) / ncol(values)) / length(rows))
+      show((block[1L] - 1 + max(cells) / ncol(values) * length(block)) / length(rows))
     }
     if (!is.finite(sum(sums))) {
       .stop("{quoted(pair$name)} has missing or infinite values, so it was edited. Call denoise() again.")

@@ -44,7 +44,8 @@ A flag needs a \code{z} that is significant at 1\% over all the result's genes a
 \code{(denoised + 1) / (raw + 1)}, beyond 1.25 either way.
 
 \strong{No flags prove little}: a modest loss in a weak gene is within the noise of the raw counts, and so is nearly
-anything in a group of under ten cells. Tests between groups belong on the raw counts in any case.
+anything in a group of under ten cells. Groups are judged against each other, so in a subset of \code{x} a change that all
+of them share is not seen. Tests between groups belong on the raw counts in any case.
 
 Variances cannot be checked, nor can DEWAKSS with \code{transform = "none"}. Molecules need their fit, which knows the
 captures. Freeman-Tukey values are turned back as means of Poisson counts, which is only approximate. A lazy or HDF5

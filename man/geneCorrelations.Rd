@@ -70,8 +70,8 @@ the coefficient of variation is \code{sqrt(T) / mean(m)}. All of these average o
 \item These are Pearson correlations on a linear scale, and \strong{not tests}.
 \item Whatever differs among the cells counts: types, samples and blocks too. Choose \code{cells} to look within one. Among
 cells that are much alike, little can be told.
-\item A posterior fit with one component takes genes to be independent, so it gives correlations that are too weak. The
-other methods but the local one have no variances.
+\item A posterior fit with one component takes genes to be independent, so it gives correlations that are too weak.
+DEWAKSS and the networks have no variances, and are refused.
 }
 
 Cells are read a tile at a time, so beside the counts and the fit, memory hardly grows with their number. The result
