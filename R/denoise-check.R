@@ -97,7 +97,9 @@ checkDenoised <- function(x, by, genes = NULL, from = NULL, threads = NULL, verb
   scale <- totals / positive(rowSums(sums$m))
   denoised <- scale * sums$m
   change <- denoised - raw
-  deviance <- 2 * (raw * log(positive(raw) / positive(denoised)) + change)
+  # Neighbours that all lack a gene give exactly zero, against which one count would be infinitely unlikely.
+  expected <- pmax(denoised, pmin(raw, 0.5))
+  deviance <- 2 * (raw * log(positive(raw) / positive(expected)) - raw + expected)
 
   # A method that ignores a cell's own count moves cells by more than Poisson noise, under any labels.
   squares <- sums$uu - 2 * scale * sums$um + scale^2 * sums$mm

@@ -106,6 +106,11 @@ test_that("a few odd cells raise no flag, in their own group or in the others", 
   }
 })
 
+test_that("two stray counts that were smoothed to zero are no evidence", {
+  sums <- list(u = cbind(2, 1), m = cbind(0, 3), uu = cbind(2, 1), um = cbind(0, 0), mm = cbind(0, 0.1))
+  expect_lt(abs(.compareTotals(sums, c(2L, 200L))$z[1L]), 2)
+})
+
 test_that("both plots show the same flags", {
   marks <- ggplot2::layer_data(plotDenoised(x, c("g9", "g2"), against = "half"), 2L)
   flagged <- expected[expected$flagged & expected$gene == "g2", ]

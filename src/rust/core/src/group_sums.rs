@@ -109,7 +109,7 @@ fn add_cell_with<S: Simd>(
 #[inline(always)]
 fn rate_of_freeman_tukey<S: Simd>(mean: Lanes<S>) -> Lanes<S> {
     /// How fast one limit gives way to the other.
-    const FADING: f64 = 0.77;
+    const FADING: f64 = 0.78;
     mean * ((mean + 2.0) * 0.25 + (mean * -FADING).exp() * (FRAC_1_SQRT_2 - 0.5))
 }
 
