@@ -28,7 +28,7 @@
 #' @seealso [drawCounts()], for any other measure of dependence.
 #' @examples
 #' sce <- denoise(mockCells(nCells = 300, nGenes = 300, seed = 1))
-#' correlations <- geneCorrelations(sce, 1:50)
+#' correlations <- geneCorrelations(sce, 1:30)
 #' round(correlations[1:4, 1:4], 2)
 #' head(attr(correlations, "cv"))
 #'

@@ -79,7 +79,7 @@ may take \code{getOption("limpid.maxDense")} bytes, which by default is 22,000 g
 }
 \examples{
 sce <- denoise(mockCells(nCells = 300, nGenes = 300, seed = 1))
-correlations <- geneCorrelations(sce, 1:50)
+correlations <- geneCorrelations(sce, 1:30)
 round(correlations[1:4, 1:4], 2)
 head(attr(correlations, "cv"))
 
