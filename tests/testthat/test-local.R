@@ -1,48 +1,3 @@
-# The posterior by its definition: dense, in double precision, and with each cell really left out of a regression.
-densePosterior <- function(counts, fit) {
-  block <- fit$blocks[[1L]]
-  counts <- unname(as.matrix(counts))
-  depth <- colSums(counts)
-  geneMeans <- outer(rowSums(counts), depth / sum(depth))
-  estimates <- rep(list(geneMeans), 6L)
-  leverage <- geneMeans
-  for (index in seq_along(block$folds)) {
-    fold <- block$folds[[index]]
-    genes <- which(block$foldOf == index - 1L)
-    for (graph in 1:2) {
-      weights <- if (graph == 1L) as.matrix(fold$near) else apply(fold$wide + 1L, 2L, tabulate, length(depth))
-      estimates[[1L + graph]][genes, ] <- t(t(counts[genes, ] %*% weights) * depth / drop(depth %*% weights))
-    }
-    design <- t(fold$basis) / sqrt(depth)
-    leverage[genes, ] <- rep(stats::hat(design * sqrt(depth), intercept = FALSE), each = length(genes))
-    for (regression in 1:3) {
-      terms <- design[, seq_len(min(c(8L, 16L, 99L)[regression], ncol(design)))]
-      for (cell in seq_along(depth)) {
-        slopes <- stats::lm.wfit(terms[-cell, ], t(counts[genes, -cell]) / depth[-cell], depth[-cell])$coefficients
-        fitted <- depth[cell] * drop(terms[cell, ] %*% slopes)
-        estimates[[3L + regression]][genes, cell] <- pmax(fitted, 0.05 * geneMeans[genes, cell])
-      }
-    }
-  }
-  mean <- Reduce(`+`, Map(`*`, estimates, as.data.frame(t(block$coefficients))))
-  gap <- estimates[[6L]] - estimates[[4L]]
-  middle <- (estimates[[6L]] + estimates[[4L]]) / 2
-  chance <- (2 + 30 * ncol(design) / length(depth)) * leverage / (1 - leverage)
-  added <- pmax(gap^2 - chance * middle * (1 + middle / block$shape), 0) * ifelse(gap > 0, 2.5, 1)
-  parts <- Map(c(0.95, 0.05), c(1.5, 0.1), f = function(weight, factor) {
-    shape <- 1 / (1 / (factor * block$shape) + pmin(added / mean^2, 3))
-    list(
-      weight = weight * stats::dnbinom(counts, shape, mu = mean),
-      shape = shape + counts,
-      scale = mean / (shape + mean)
-    )
-  })
-  total <- parts[[1L]]$weight + parts[[2L]]$weight
-  lapply(parts, function(part) replace(part, "weight", list(part$weight / total)))
-}
-
-mixed <- function(parts, of) parts[[1L]]$weight * of(parts[[1L]]) + parts[[2L]]$weight * of(parts[[2L]])
-
 # Weak and strong genes, with counts beyond a byte.
 variedCounts <- function() {
   counts <- SingleCellExperiment::counts(mockCells(nCells = 180L, nGenes = 120L, depth = 400, seed = 1L))
@@ -167,7 +122,8 @@ test_that("bad arguments, other counts and damaged fits are refused", {
     function(block) replace(block, "foldOf", list(block$foldOf + 3L)),
     function(block) replace(block, "cells", list(block$cells[-1L])),
     function(block) replace(block, "folds", list(NULL)),
-    function(block) replace(block, "slopes", list(block$slopes[-1L, ]))
+    function(block) replace(block, "slopes", list(block$slopes[-1L, ])),
+    function(block) replace(block, "corrections", list(NULL))
   )
   for (edit in edits) {
     expectRefusal(denoise(counts, replace(fit, "blocks", list(lapply(fit$blocks, edit)))), "damaged")
@@ -175,23 +131,32 @@ test_that("bad arguments, other counts and damaged fits are refused", {
 })
 
 test_that("on real counts, rare cells keep their markers and unrelated genes stay unrelated", {
-  counts <- readShared("pbmc_facs")[, 1:2000]
-  counts <- as.matrix(counts[order(Matrix::rowSums(counts), decreasing = TRUE)[1:3000], ])
-  depth <- colSums(counts)
   withr::local_seed(11L)
-  rare <- sample(2000L, 20L)
-  markers <- 300L + sample(100L, 30L)
-  added <- 7 * outer(rowSums(counts)[markers], depth[rare]) / sum(depth)
-  counts[markers, rare] <- counts[markers, rare] + stats::rpois(length(added), added)
-  unrelated <- setdiff(seq(101L, 2991L, 10L), markers)
+  rare <- split(sample(2000L, 60L), 1:3)
+  # Strong markers, which the PCA sees; modest ones; and weakly expressed ones.
+  markers <- list(200L + sample(100L, 30L), 300L + sample(100L, 30L), 950L + sample(100L, 30L))
+  counts <- realBed()
+  for (type in 1:3) {
+    counts <- raised(counts, markers[[type]], rare[[type]], c(8, 4, 8)[type])
+  }
+  unrelated <- setdiff(seq(101L, 2991L, 10L), unlist(markers))
   for (gene in unrelated) {
     counts[gene, ] <- stats::rmultinom(1L, sum(counts[gene, ]), colSums(counts[-unrelated, ]))
   }
-  shares <- t(linear(counts, "local", genes = c(markers, unrelated))) / colSums(counts)
-  logChange <- function(shares) mean(log(colMeans(shares[rare, ]) / colMeans(shares[-rare, ])))
-  expect_gt(logChange(shares[, 1:30]) / logChange(t(counts[markers, ]) / colSums(counts)), 0.8)
-  correlations <- stats::cor(shares[, -(1:30)])
-  expect_lt(mean(abs(correlations[upper.tri(correlations)]) > 0.2), 0.02)
+  fit <- fitLocal(unname(counts), verbose = FALSE)
+  values <- linear(unname(counts), fit)
+  for (type in 1:3) {
+    expect_gt(changeKept(values[markers[[type]], ], counts, markers[[type]], rare[[type]]), 0.85)
+  }
+  programs <- rarePrograms(fit)
+  overlap <- function(found, truth) 2 * length(intersect(found, truth)) / length(c(found, truth))
+  for (type in 2:3) {
+    best <- which.max(vapply(programs$cells, overlap, 0, rare[[type]]))
+    expect_gt(overlap(programs$cells[[best]], rare[[type]]), 0.9)
+    expect_gt(overlap(programs$genes[[best]], markers[[type]]), 0.9)
+  }
+  correlations <- stats::cor(t(values[unrelated, ]) / colSums(counts))
+  expect_lt(mean(abs(correlations[upper.tri(correlations)]) > 0.2), 0.005)
 })
 
 test_that("cells deeper than the default number of molecules still have some that were missed", {
