@@ -1,7 +1,9 @@
 //! Passes over the counts that belong to no one method.
 
 use extendr_api::prelude::*;
-use limpid_core::counts::{Csc, Rewrite, Tally, gene_totals, rewrite, survey, survey_need};
+use limpid_core::counts::{
+    Counts, Csc, Rewrite, Tally, cell_sums, gene_sums, rewrite, survey, survey_need,
+};
 use limpid_core::memory::Need;
 
 use crate::allocate::Buffer;
@@ -13,6 +15,11 @@ use crate::source::Source;
 fields! {
     struct SurveyCall<'a> {
         counts: Source<'a>,
+    }
+
+    struct CellSumsCall<'a> {
+        counts: Source<'a>,
+        genes: Vec<bool>,
     }
 
     struct RewriteCall<'a> {
@@ -34,6 +41,7 @@ impl<'a> Fields<'a> for Rewrite<'a> {
                 molecules: list.field("molecules")?,
             },
             "freemanTukey" => Self::FreemanTukey { factors: list.field("factors")? },
+            "molecules" => Self::Molecules { divisors: list.field("divisors")? },
             _ => return Err(Failure::unfit("rule")),
         })
     }
@@ -47,13 +55,16 @@ fn tally(Tally { count, first }: Tally) -> List {
 #[extendr]
 fn native_survey(call: Robj) -> List {
     reply(&call, |SurveyCall { counts }, session| {
-        let (found, gene_totals) = session.run(survey_need(&counts), |progress| {
-            Ok((survey(&counts, progress.part(0.6))?, gene_totals(&counts, progress.part(0.4))?))
+        let (found, by_gene) = session.run(survey_need(&counts), |progress| {
+            Ok((survey(&counts, progress.part(0.6))?, gene_sums(&counts, progress.part(0.4))?))
         })?;
+        let (gene_totals, gene_non_zeros): (Vec<f64>, Vec<f64>) = by_gene.into_iter().unzip();
         Ok(list!(
             cellTotals = found.cell_totals,
+            cellNonZeros = found.cell_non_zeros,
             cellKeys = found.cell_keys,
             geneTotals = gene_totals,
+            geneNonZeros = gene_non_zeros,
             checksum = format!("{:016x}", found.checksum),
             nonZeros = found.non_zeros as f64,
             largest = found.largest,
@@ -63,6 +74,16 @@ fn native_survey(call: Robj) -> List {
             nearlyWhole = tally(found.nearly_whole)
         )
         .into())
+    })
+}
+
+#[extendr]
+fn native_cell_sums(call: Robj) -> List {
+    reply(&call, |CellSumsCall { counts, genes }, session| {
+        let need = Need::plain(48.0 * counts.n_cells() as f64);
+        let sums = session.run(need, |progress| cell_sums(&counts, &genes, progress))?;
+        let (totals, non_zeros): (Vec<f64>, Vec<f64>) = sums.into_iter().unzip();
+        Ok(list!(totals = totals, nonZeros = non_zeros).into())
     })
 }
 
@@ -81,5 +102,6 @@ fn native_rewrite(call: Robj) -> List {
 extendr_module! {
     mod counts;
     fn native_survey;
+    fn native_cell_sums;
     fn native_rewrite;
 }

@@ -2,13 +2,17 @@
 
 use extendr_api::prelude::*;
 use limpid_core::counts::Counts;
-use limpid_core::dewakss::{Options, Score, Setting, Start, fit, fit_need};
+use limpid_core::dewakss::{
+    Options, Prior, Score, Setting, Shrinkage, Start, fit, fit_need, gene_spreads,
+};
 use limpid_core::graph::{GraphView, Kernel, Mode, Normalization, Smoother, from_affinities};
 use limpid_core::memory::Need;
 use limpid_core::neighbors::Metric;
+use limpid_core::output::{Adjusted, Denoiser};
 
 use crate::allocate::{columns_of, slots_of};
 use crate::embedding::{NeighborLists, Route};
+use crate::failure::Outcome;
 use crate::fields::{Table, Unused, fields, words};
 use crate::reply::reply;
 use crate::source::BlockOfCells;
@@ -57,12 +61,20 @@ fields! {
         seed: u64,
     }
 
+    pub struct StoredPrior<'a> {
+        means: &'a [f64],
+        shapes: &'a [f64],
+    }
+
     pub struct Recipe<'a> {
         graph: GraphView<'a>,
         powers: Option<Table<'a>>,
         factors: &'a [f64],
         freeman_tukey: bool,
         rescale: &'a [f64],
+        // One for each block. Without them the averages stay as they are.
+        priors: Option<Vec<StoredPrior<'a>>>,
+        block_of: Option<&'a [u32]>,
         _by_genes: Unused<'a>,
     }
 }
@@ -108,8 +120,10 @@ fn native_fit_dewakss(call: Robj) -> List {
             exact_cells: session.exact_cells(),
         };
         let counts = call.block.counts()?;
-        let fit = session.run(fit_need(&session.size(&counts)?, &options), |progress| {
-            fit(&counts, &options, progress)
+        let need = fit_need(&session.size(&counts)?, &options);
+        let (fit, spreads) = session.run(need, |progress| {
+            let fit = fit(&counts, &options, progress)?;
+            Ok((fit, gene_spreads(&counts, call.factors, progress.uncounted())?))
         })?;
 
         let whole = |get: fn(&Score) -> usize| {
@@ -129,18 +143,30 @@ fn native_fit_dewakss(call: Robj) -> List {
             graph = slots_of(&fit.graph)?,
             powers = fit.powers.as_ref().map_or(Ok(().into()), columns_of)?,
             cellErrors = fit.cell_errors,
-            variances = fit.variances
+            variances = fit.variances,
+            geneMeans = spreads.iter().map(|gene| gene.mean).collect::<Vec<_>>(),
+            geneVariations = spreads.iter().map(|gene| gene.variation).collect::<Vec<_>>()
         )
         .into())
     })
 }
 
 impl Recipe<'_> {
-    pub fn denoiser<'a>(&'a self, counts: &'a dyn Counts) -> Smoother<'a> {
-        let Self { graph, factors, freeman_tukey, rescale, .. } = *self;
+    pub fn with_denoiser(
+        &self,
+        counts: &dyn Counts,
+        work: impl FnOnce(&dyn Denoiser) -> Outcome<Robj>,
+    ) -> Outcome<Robj> {
+        let Self { graph, factors, freeman_tukey, rescale, block_of, .. } = *self;
         let (normalization, powers) =
             (Normalization { factors, freeman_tukey }, self.powers.map(Table::reborrow));
-        Smoother { counts, normalization, graph, powers, rescale }
+        let denoiser = &Smoother { counts, normalization, graph, powers, rescale };
+        let adjustment = self.priors.as_ref().map(|priors| {
+            let priors =
+                priors.iter().map(|&StoredPrior { means, shapes }| Prior { means, shapes });
+            Shrinkage { graph, factors, priors: priors.collect(), block_of }
+        });
+        work(&Adjusted { denoiser, adjustment })
     }
 }
 

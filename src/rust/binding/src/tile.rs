@@ -5,7 +5,7 @@ use limpid_core::Error;
 use limpid_core::counts::Counts;
 use limpid_core::heldout::{Prediction, Score, score, score_need};
 use limpid_core::memory::Need;
-use limpid_core::output::{Denoiser, Scale, tile_need, write_tile};
+use limpid_core::output::{Adjusted, CellFactors, Denoiser, Scale, tile_need, write_tile};
 
 use crate::allocate::Buffer;
 use crate::borrow::Value;
@@ -17,9 +17,12 @@ use crate::source::Source;
 use crate::{dewakss, local, mock, network, posterior};
 
 fields! {
-    /// Lazy assays are saved with their recipes, so no field of one may change, at any depth.
+    /// Lazy assays are saved with their recipes, so no field of one may change, at any depth,
+    /// and a new one must be optional.
     struct Recipe<'a> {
         #[flat] method: Method<'a>,
+        // Applied before the log. They take molecules back to reads.
+        cell_factors: Option<&'a [f64]>,
         log_base: Option<f64>,
         size_factors: Option<&'a [f64]>,
     }
@@ -65,7 +68,7 @@ impl<'a> Fields<'a> for Method<'a> {
     }
 }
 
-impl Method<'_> {
+impl Recipe<'_> {
     fn with_denoiser(
         &self,
         counts: &dyn Counts,
@@ -74,12 +77,15 @@ impl Method<'_> {
     ) -> Outcome<Robj> {
         // Denoisers index their cells and genes as they are made.
         session.admit(Need::plain((48 * counts.n_cells() + 8 * counts.n_genes()) as f64), 0)?;
-        match self {
-            Self::Local(recipe) => recipe.with_denoiser(counts, work),
-            Self::Posterior(recipe) => work(&recipe.denoiser(counts)),
-            Self::Dewakss(recipe) => work(&recipe.denoiser(counts)),
-            Self::Network(recipe) => work(&recipe.denoiser(counts, session)?),
-            Self::Truth(recipe) => work(&recipe.expression()),
+        let work = |denoiser: &dyn Denoiser| {
+            work(&Adjusted { denoiser, adjustment: self.cell_factors.map(CellFactors) })
+        };
+        match &self.method {
+            Method::Local(recipe) => recipe.with_denoiser(counts, work),
+            Method::Posterior(recipe) => work(&recipe.denoiser(counts)),
+            Method::Dewakss(recipe) => recipe.with_denoiser(counts, work),
+            Method::Network(recipe) => work(&recipe.denoiser(counts, session)?),
+            Method::Truth(recipe) => work(&recipe.expression()),
         }
     }
 }
@@ -94,7 +100,7 @@ fn native_tile(call: Robj) -> List {
             (None, None) => Scale::Linear,
             _ => return Err(Error::Invalid("sizeFactors").into()),
         };
-        recipe.method.with_denoiser(&counts, session, |denoiser| {
+        recipe.with_denoiser(&counts, session, |denoiser| {
             let need = tile_need(denoiser, &genes, cells.len(), session.threads())?;
             let mut tile = Buffer::reals(genes.len() * cells.len())?;
             let values = tile.as_reals();
@@ -124,7 +130,7 @@ fn native_score(call: Robj) -> List {
             (None, None, Some(values), None) => judge(Prediction::Sparse(values)),
             (None, None, None, Some(recipe)) => {
                 let counts = required(call.counts.as_ref(), "counts")?;
-                recipe.method.with_denoiser(counts, session, |denoiser| {
+                recipe.with_denoiser(counts, session, |denoiser| {
                     judge(Prediction::Denoiser(denoiser))
                 })
             }

@@ -18,7 +18,9 @@ pub use packed::Packed;
 pub(crate) use packed::{TILE_GENES, add_cell};
 pub use rewrite::{Rewrite, freeman_tukey, rewrite};
 pub use store::Store;
-pub use survey::{Survey, Tally, gene_totals, genes_seen, survey, survey_need};
+pub use survey::{
+    Survey, Tally, cell_sums, gene_sums, gene_totals, genes_seen, survey, survey_need,
+};
 
 use crate::{Error, Result};
 

@@ -1,4 +1,5 @@
-//! New values on the pattern of the counts: rounded, thinned or normalised.
+//! New values on the pattern of the counts: rounded, thinned, normalised, or taken from reads to
+//! molecules.
 
 use rand::RngExt;
 use rand_distr::Binomial;
@@ -25,7 +26,13 @@ pub enum Rewrite<'a> {
     Thin { share: f64, seed: u64, molecules: usize },
     /// Multiplies each cell by its factor, then applies [`freeman_tukey`].
     FreemanTukey { factors: &'a [f64] },
+    /// Divides each cell's reads by its divisor, and rounds to whole molecules.
+    Molecules { divisors: &'a [f64] },
 }
+
+/// Molecules are amplified unevenly, so a share of the usual reads still shows one. Less than this
+/// share is mostly reads that strayed from other cells.
+const LEAST_MOLECULE: f64 = 0.2;
 
 /// Writes a new value for each stored entry of `counts`, in order. Its cells are those from
 /// `first_cell` on of a larger matrix, whose numbers the rule goes by.
@@ -56,6 +63,13 @@ pub fn rewrite(
             Error::unless(factors.len() >= first_cell + counts.n_cells(), "factors")?;
             map(counts, values, progress, |_, cell, value| {
                 freeman_tukey(value * factors[first_cell + cell])
+            })
+        }
+        Rewrite::Molecules { divisors } => {
+            Error::unless(divisors.len() >= first_cell + counts.n_cells(), "divisors")?;
+            map(counts, values, progress, |_, cell, reads| {
+                let molecules = reads / divisors[first_cell + cell];
+                if molecules < LEAST_MOLECULE { 0.0 } else { molecules.round().max(1.0) }
             })
         }
     }

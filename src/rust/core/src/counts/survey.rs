@@ -27,6 +27,7 @@ impl Tally {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Survey {
     pub cell_totals: Vec<f64>,
+    pub cell_non_zeros: Vec<f64>,
     /// Of each cell's non-zero entries, with their rows. They are saved too.
     pub cell_keys: Vec<f64>,
     /// Of the dimensions and the non-zero entries. It is stored in fits, so it must never change.
@@ -55,7 +56,7 @@ struct CellSurvey {
 
 /// From the dimensions alone, since nothing may be read yet.
 pub fn survey_need(counts: &dyn Counts) -> Need {
-    Need::plain(((size_of::<CellSurvey>() + 48) * counts.n_cells() + 16 * counts.n_genes()) as f64)
+    Need::plain(((size_of::<CellSurvey>() + 72) * counts.n_cells() + 48 * counts.n_genes()) as f64)
 }
 
 /// Checks the structure that every other reader of `counts` relies on, and describes the values.
@@ -70,6 +71,7 @@ pub fn survey(counts: &dyn Counts, progress: Progress<'_>) -> Result<Survey> {
     let mut all = Survey { checksum: mix(counts.n_genes() as u64), ..Survey::default() };
     for cell in cells {
         all.cell_totals.push(cell.total);
+        all.cell_non_zeros.push(cell.non_zeros as f64);
         all.cell_keys.push(key(cell.hash));
         all.checksum = mix(all.checksum.wrapping_add(cell.hash));
         all.non_zeros += cell.non_zeros;
@@ -115,22 +117,44 @@ fn note_oddity(oddities: &mut [Tally; 4], value: f64, position: (usize, usize)) 
     }
 }
 
-/// The sum of each gene over all cells.
-pub fn gene_totals(counts: &dyn Counts, progress: Progress<'_>) -> Result<Vec<f64>> {
-    let mut totals = vec![0.0; counts.n_genes()];
-    scan::by_gene(counts, &mut totals, progress, |_, entries, first_gene, totals| {
-        entries.iter().for_each(|(gene, value)| totals[gene - first_gene] += value);
+/// The total of each gene over all cells, and its number of non-zeros.
+pub fn gene_sums(counts: &dyn Counts, progress: Progress<'_>) -> Result<Vec<(f64, f64)>> {
+    let mut sums = vec![(0.0, 0.0); counts.n_genes()];
+    scan::by_gene(counts, &mut sums, progress, |_, entries, first_gene, sums| {
+        entries.iter().for_each(|(gene, value)| add(&mut sums[gene - first_gene], value));
     })?;
-    Ok(totals)
+    Ok(sums)
+}
+
+/// The same for each cell, over the genes that are marked.
+pub fn cell_sums(
+    counts: &dyn Counts,
+    marks: &[bool],
+    progress: Progress<'_>,
+) -> Result<Vec<(f64, f64)>> {
+    Error::unless(marks.len() == counts.n_genes(), "genes")?;
+    let mut sums = vec![(0.0, 0.0); counts.n_cells()];
+    scan::by_cell(counts, &mut sums, progress, |_, entries, row| {
+        let marked = entries.iter().filter(|&(gene, _)| marks[gene]);
+        marked.for_each(|(_, value)| add(&mut row[0], value));
+    })?;
+    Ok(sums)
+}
+
+#[inline(always)]
+fn add((total, non_zeros): &mut (f64, f64), value: f64) {
+    *total += value;
+    *non_zeros += f64::from(value != 0.0);
+}
+
+pub fn gene_totals(counts: &dyn Counts, progress: Progress<'_>) -> Result<Vec<f64>> {
+    Ok(gene_sums(counts, progress)?.into_iter().map(|(total, _)| total).collect())
 }
 
 /// The genes that are not zero everywhere, in order.
 pub fn genes_seen(counts: &dyn Counts, progress: Progress<'_>) -> Result<Vec<usize>> {
-    let mut is_seen = vec![false; counts.n_genes()];
-    scan::by_gene(counts, &mut is_seen, progress, |_, entries, first_gene, is_seen| {
-        entries.iter().for_each(|(gene, value)| is_seen[gene - first_gene] |= value != 0.0);
-    })?;
-    Ok((0..is_seen.len()).filter(|&gene| is_seen[gene]).collect())
+    let sums = gene_sums(counts, progress)?;
+    Ok((0..sums.len()).filter(|&gene| sums[gene].1 > 0.0).collect())
 }
 
 #[cfg(test)]
@@ -151,6 +175,16 @@ mod tests {
         assert_eq!(found.negative, Tally { count: 1, first: Some((2, 0)) });
         assert_eq!(found.fractional, Tally { count: 1, first: Some((1, 0)) });
         assert_eq!(found.nearly_whole, Tally { count: 1, first: Some((1, 1)) });
+    }
+
+    #[test]
+    fn sums_by_gene_and_by_cell_pass_over_stored_zeros() {
+        let counts = Csc::new(3, &[0, 3, 5], &[0, 1, 2, 0, 2], &[1.0, 0.0, 2.0, 4.0, 8.0]).unwrap();
+        let monitor = Monitor::default();
+        let by_gene = gene_sums(&counts, monitor.progress()).unwrap();
+        assert_eq!(by_gene, [(5.0, 2.0), (0.0, 0.0), (10.0, 2.0)]);
+        let by_cell = cell_sums(&counts, &[false, true, true], monitor.progress()).unwrap();
+        assert_eq!(by_cell, [(2.0, 1.0), (8.0, 1.0)]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod candidates;
 mod memory;
 mod race;
 mod score;
+mod shrink;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use candidates::{Candidates, Source};
 pub use memory::fit_need;
 use race::{FIRST_SAMPLE, Race};
 use score::Scorer;
+pub use shrink::{GeneSpread, Prior, Shrinkage, gene_spreads};
 
 use crate::counts::{Counts, Packed, genes_seen};
 use crate::graph::{Graph, Kernel, Normalization, power_coefficients};

@@ -1,11 +1,13 @@
 //! The one kind of output: a dense tile of genes x cells, whatever the method and the destination.
 
+mod adjusted;
 pub(crate) mod mixture_mode;
 mod request;
 mod selection;
 
 use rayon::prelude::*;
 
+pub use adjusted::{Adjusted, Adjustment, CellFactors, ColumnChange};
 pub use request::{Quantity, Request, Summary};
 pub use selection::GeneSelection;
 
