@@ -107,6 +107,22 @@
   x
 }
 
+.geneColumnNames.SummarizedExperiment <- function(x, name) {
+  inner <- if (name %in% .altExpNames(x)) SingleCellExperiment::altExp(x, name, withDimnames = FALSE)
+  c(names(S4Vectors::mcols(x, use.names = FALSE)), .geneColumnNames(inner, NA))
+}
+
+.setGeneColumn.SummarizedExperiment <- function(x, name, column, values) {
+  if (name %in% .altExpNames(x)) {
+    inner <- SingleCellExperiment::altExp(x, name, withDimnames = FALSE)
+    SingleCellExperiment::altExp(x, name, withDimnames = FALSE) <- .setGeneColumn(inner, NA, column, values)
+    return(x)
+  }
+  table <- S4Vectors::mcols(x, use.names = FALSE)
+  table[[column]] <- values
+  S4Vectors::`mcols<-`(x, value = table)
+}
+
 .checkAnnotationTargets.SummarizedExperiment <- function(x, embeddings, columns) {
   if (length(embeddings) > 0L && !.isSingleCell(x)) {
     .stop("A SummarizedExperiment cannot hold an embedding. Convert it with `as(x, \"SingleCellExperiment\")`.")

@@ -66,6 +66,19 @@
   new
 }
 
+.geneColumnNames.Seurat <- function(x, name) if (name %in% .seuratAssays(x)) colnames(x[[name]][[]])
+
+# The slots, since Seurat's setters would check and copy the whole assay.
+.setGeneColumn.Seurat <- function(x, name, column, values) {
+  if (name %in% .seuratAssays(x)) {
+    assay <- methods::slot(x, "assays")[[name]]
+    table <- if (inherits(assay, "Assay5")) "meta.data" else "meta.features"
+    methods::slot(assay, table)[[column]] <- values
+    methods::slot(x, "assays")[[name]] <- assay
+  }
+  x
+}
+
 .newAssay <- function(values, isDraw) {
   assay <- SeuratObject::CreateAssayObject(data = values)
   if (isDraw) {

@@ -61,6 +61,13 @@
 # `values` are for these `rows` of the input, on this `scale`, and may be fit to serve as counts.
 .putAssay <- function(x, input, name, values, rows, scale, areCounts, session) UseMethod(".putAssay")
 
+# The gene columns that stand, or could come to stand, beside the assay `name`.
+.geneColumnNames <- function(x, name) UseMethod(".geneColumnNames")
+.geneColumnNames.default <- function(x, name) character()
+
+# Writes a column for the genes of the assay `name`. NULL removes it.
+.setGeneColumn <- function(x, name, column, values) UseMethod(".setGeneColumn")
+
 # Fails if embeddings and cell columns of these names could not be written.
 .checkAnnotationTargets <- function(x, embeddings, columns) UseMethod(".checkAnnotationTargets")
 

@@ -66,7 +66,7 @@
 #' onDisk <- HDF5Array::writeHDF5Array(SingleCellExperiment::counts(sce))
 #' denoise(onDisk, output = "hdf5", path = tempfile(fileext = ".h5"))
 #' @name limpid-large
-#' @aliases LimpidStore-class LimpidOnDisk-class
+#' @aliases LimpidStore-class LimpidOnDisk-class LimpidReadsOnDisk-class
 NULL
 
 # A dgCMatrix or, for large input on disk, a store. `...` goes to .collect().

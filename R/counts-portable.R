@@ -1,6 +1,9 @@
 # Stands for large counts in results and on workers: plain data from which the same counts can be read again.
 setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "ANY", roundingSeed = "ANY"))
 
+# The same for molecules that were scaled from the reads in the source.
+setClass("LimpidReadsOnDisk", contains = "LimpidOnDisk", slots = c(divisors = "numeric"))
+
 # The store behind the last lazy result that needed one.
 .lastStore <- new.env()
 
@@ -26,7 +29,9 @@ setClass("LimpidOnDisk", slots = c(Dim = "integer", source = "ANY", checksum = "
   if (!identical(stamp, .lastStore$stamp)) {
     rm(list = ls(.lastStore), envir = .lastStore)
     read <- .asCounts(counts@source, session)
-    if (!is.null(counts@roundingSeed)) {
+    if (is(counts, "LimpidReadsOnDisk")) {
+      read <- .rewrite(read, "molecules", session, divisors = counts@divisors)
+    } else if (!is.null(counts@roundingSeed)) {
       read <- .rewrite(read, "round", session, seed = counts@roundingSeed)
     }
     if (!identical(.survey(read, session)$checksum, counts@checksum)) {

@@ -10,7 +10,8 @@
 #' @section Genes:
 #' All genes with counts are fitted, up to 5,000. Of more, the 2,000 are taken whose log-normalised counts vary most,
 #' beyond the trend with the mean, and a message says so. A cell's depth is its total over the fitted genes. [denoise()]
-#' leaves the observed values of the other genes as they are, with a warning.
+#' leaves the observed values of the other genes as they are, with a warning, and refuses one that `genes` names. In a
+#' container, the gene column `"<name>.fitted"` beside the result is `FALSE` for them.
 #'
 #' @section Training:
 #' Adam runs on batches of cells. After each epoch the validation cells are scored with a running average of the

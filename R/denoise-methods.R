@@ -77,6 +77,10 @@
       return(list(fit = stored, input = recognized))
     }
     method <- .checkMethod(method, input)
+    # A new fit judges its counts for itself.
+    if (loaded$isScreened == assumeCounts || !is.null(stored$data[["fromReads"]])) {
+      loaded <- .loadCounts(input, session, assumeCounts, .traits(method)$reads)
+    }
   }
   list(fit = .fit(method, loaded, session), input = loaded)
 }

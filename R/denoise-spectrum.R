@@ -112,8 +112,9 @@ plot.limpidSpectrum <- function(x, ...) {
     input <- .openInput(x, session, assay, layer)
   } else {
     input <- .openResult(x, .findResult(x, from, session)$held)
-    .checkShape(input, 2L, session)
+    .checkShape(input, 2L)
   }
+  .checkOrientation(input, isRefused = FALSE, session)
   if (is(input$matrix, "dgCMatrix")) {
     .checkSlots(input$matrix)
   }

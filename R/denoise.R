@@ -10,7 +10,8 @@
 #' run that on the raw assay.
 #'
 #' @section Scales:
-#' * `"counts"`: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
+#' * `"counts"`: expected counts at the cell's own depth. They are not rescaled to sum to that depth. For read
+#'   counts they are reads; see [limpid-arguments].
 #' * `"log"`: `"counts"`, log-normalised. For Seurat that is ln(1 + 10,000 counts / depth). Otherwise it is
 #'   log2(1 + counts / size factor), with `sizeFactors(x)` as they are if present, or else depth over mean depth.
 #' * `"molecules"`: the true number of transcripts. Its overall size rests on the assumed capture; see [fitPosterior()].
@@ -39,7 +40,8 @@
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models, so only the
 #'   posterior takes one.
 #' @param scale One of the scales below. By default `"log"` for means, and `"molecules"` otherwise.
-#' @param genes The genes to return; all by default. This never changes a value.
+#' @param genes The genes to return; all by default. This never changes a value. Naming one that a network is not
+#'   fitted on is an error.
 #' @param output `"dense"`, `"lazy"` (see [limpid-lazy]), `"hdf5"` (written to `path`), or `"auto"`: dense up to 500 MB,
 #'   and lazy above. Seurat 4 holds only dense assays, so there `"auto"` is dense. Dense output is refused above
 #'   `getOption("limpid.maxDense")`.
@@ -54,7 +56,8 @@
 #'   that it came from.
 #' @return For a matrix, the genes x cells result. For a container, `x` with the result as a new assay and the fit kept
 #'   for [getFit()]. A `SingleCellExperiment` holds a result for some `genes` in `altExp(x, name)`. In Seurat the values
-#'   are the assay's `data`; a dense draw of molecules fills its `counts` too.
+#'   are the assay's `data`; a dense draw of molecules fills its `counts` too. A network leaves the genes that it is not
+#'   fitted on as observed; they are `FALSE` in the gene column `"<name>.fitted"`, of `rowData()` or of the new assay.
 #' @examples
 #' sce <- mockCells(nCells = 300, nGenes = 400)
 #' sce <- denoise(sce)
@@ -96,9 +99,12 @@ denoise <- function(
   x <- input$container
   ledger <- .readLedger(x)
   rows <- .resolveGenes(genes, input, "genes")
+  input <- .with(input, namedRows = if (is.character(genes) || is.factor(genes)) rows)
   output <- .chooseOutput(if (is.null(path)) output else "lazy", c(length(rows), input$nCells), .holdsLazy(x))
   name <- paste0(if (!isNamed) input$prefix, name)
   .checkAssayIsFree(x, ledger, name, session)
+  marks <- if (.traits(chosen$method)$fitsSomeGenes) paste0(name, ".fitted")
+  x <- .freeGeneColumn(x, ledger, name, marks)
   .checkAssayTarget(x, input, name, rows)
   if (request$scale == "log" && !is.null(input$sizeFactors)) {
     .logScale(input)
@@ -117,6 +123,9 @@ denoise <- function(
   # Only a draw of the molecules is fit to be normalised and modelled as counts.
   areCounts <- all(request$summary == "sample") && request$scale == "molecules"
   x <- .putAssay(x, input, name, values, rows, request$scale, areCounts, session)
+  if (!is.null(marks)) {
+    x <- .setGeneColumn(x, name, marks, rows %in% result$recipe$rows)
+  }
   # The repeated call finds this fit stored, and would take the depths that its cells had in the whole.
   if (.isFit(chosen$method) && is.null(from) && !identical(fitted$fit$data$checksum, fitted$input$checksum)) {
     arguments["depth"] <- list(depth %||% result$depth)
@@ -128,10 +137,24 @@ denoise <- function(
     arguments
   )
   record <- .recordResult(result, fitted$input, rows, arguments, session)
-  record <- .withFile(c(record, request, list(method = fitted$fit$method)), if (!is.null(path)) values)
+  record <- .withFile(
+    c(record, request, list(method = fitted$fit$method), geneColumn = marks),
+    if (!is.null(path)) values
+  )
   fitName <- if (isNamed) name else chosen$storedAs %||% paste0(input$prefix, fitted$fit$method)
   ledger <- .noteFiles(ledger, input$matrix, fitted$input$unrounded$checksum)
   .writeLedger(x, .enterResult(ledger, name, record, fitted$fit, fitName, session))
+}
+
+# Takes away the gene column that an earlier result of this `name` wrote, and refuses to replace anyone else's.
+.freeGeneColumn <- function(x, ledger, name, column) {
+  for (own in unique(unlist(lapply(.recordsOf(x, ledger, "results", name), `[[`, "geneColumn")))) {
+    x <- .setGeneColumn(x, name, own, NULL)
+  }
+  if (!is.null(column)) {
+    .refuseToReplace(intersect(column, .geneColumnNames(x, name)))
+  }
+  x
 }
 
 .checkRequest <- function(summary, scale, traits) {
@@ -163,11 +186,31 @@ denoise <- function(
   input <- lined$input
   rows <- lined$genes[rows]
   logScale <- if (request$scale == "log") .logScale(input)
-  recipe <- c(do.call(.recipe, c(list(fit, input, rows, request, session), applied)), logScale)
-  attr(recipe, "id") <- .digest(list(fit$id, input$checksum, rows, request, logScale, recipe[["batch"]], input$block))
-  values <- .realize(recipe, input$counts, .namesOf(input), rows, lined$cells, output, session)
-  depth <- (input$givenDepth %||% input$cellTotals)[lined$cells]
-  list(values = values, recipe = recipe, cells = lined$cells, depth = if (all(depth > 0)) depth)
+  # A method that keeps some genes as observed reads the counts as they were given, and gives its values on their scale.
+  keepsCounts <- .traits(fit)$fitsSomeGenes
+  toReads <- if (!keepsCounts) .backToReads(input, request)
+  recipe <- c(do.call(.recipe, c(list(fit, input, rows, request, session), applied)), toReads, logScale)
+  origin <- list(fit$id, input$checksum, rows, request, logScale, recipe[["batch"]], input$block)
+  attr(recipe, "id") <- .digest(c(origin, input$fromReads["perMolecule"]))
+  counts <- (if (keepsCounts) input$readCounts) %||% input$counts
+  values <- .realize(recipe, counts, .namesOf(input), rows, lined$cells, output, session)
+  depth <- .depthAsGiven(input$givenDepth %||% input$cellTotals, input)[lined$cells]
+  # What puts the observed counts on the result's scale.
+  factors <- if (isTRUE(recipe[["freemanTukey"]])) .depthInMolecules(recipe$factors, input) else logScale$sizeFactors
+  list(
+    values = values,
+    recipe = recipe,
+    cells = lined$cells,
+    depth = if (all(depth > 0)) depth,
+    factors = factors[lined$cells]
+  )
+}
+
+# The field of a recipe that takes its values from molecules to reads; NULL if none is needed.
+.backToReads <- function(input, request) {
+  if (!is.null(input$fromReads) && request$scale %in% c("counts", "log")) {
+    list(cellFactors = input$fromReads$perMolecule^(if ("variance" %in% request$summary) 2 else 1))
+  }
 }
 
 .recordResult <- function(result, input, rows, arguments, session) {
@@ -179,8 +222,7 @@ denoise <- function(
     nGenes = length(rows),
     parameterSource = recipe[["parameterSource"]],
     logBase = recipe[["logBase"]],
-    # What puts the observed counts on the result's scale.
-    factors = (if (isTRUE(recipe[["freemanTukey"]])) recipe$factors else recipe[["sizeFactors"]])[result$cells],
+    factors = result$factors,
     counts = .signCounts(input, rows),
     signature = .signMatrix(result$values, session, attr(recipe, "id"), result$cells)
   )

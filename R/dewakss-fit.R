@@ -9,6 +9,11 @@
 #' then fewer PCs, then fewer neighbours. With `block`, each block has a median and a search of its own,
 #' so values on the `"input"` scale cannot be compared between blocks.
 #'
+#' @section Counts and logs:
+#' `scale = "input"` gives the paper's values. For `"counts"` and `"log"` the graph averages the scaled counts, and each
+#' average is drawn towards its gene's mean: the more so, the fewer molecules the neighbours hold and the less the gene
+#' varies. On shallow cells a plain average is often zero, and predicts new molecules far worse than the gene's mean.
+#'
 #' @section The race:
 #' By default all settings are scored on the same 128 random cells. Those that are worse than the leader by three paired
 #' standard errors are dropped, and the sample doubles, until the winner has been scored on every cell.
@@ -169,6 +174,7 @@ fitDewakss <- function(
     factors = factors,
     graph = .joinGraphs(lapply(fits, `[[`, "graph"), cellsByBlock),
     powers = .joinPowers(lapply(fits, `[[`, "powers"), cellsByBlock),
+    priors = if (.takesCounts(settings)) unname(Map(.genePriors, fits, tables)),
     cellErrors = stats::setNames(.unblock(lapply(fits, `[[`, "cellErrors"), cellsByBlock), input$cells),
     variances = if (is.null(input$block)) fits[[1L]]$variances else lapply(fits, `[[`, "variances")
   )
@@ -235,6 +241,14 @@ fitDewakss <- function(
   refuse(!.takesCounts(settings), "depth", "the transform", "leave out `transform`")
 }
 
+# A gamma prior for each gene of a block. Neighbours were chosen for sharing a cell's noise, so they say less than their
+# molecules suggest: the prior counts twice in deep cells, and up to six times in shallow ones. Further steps reach more
+# cells, and it then counts for less.
+.genePriors <- function(fit, table) {
+  weight <- (2 + 4 / (1 + sum(fit$geneMeans) / 100)) / table$steps[table$best]
+  list(means = fit$geneMeans, shapes = weight / pmax(fit$geneVariations, 0.05))
+}
+
 # One graph for all cells, with each cell's row in its column.
 .joinGraphs <- function(parts, cellsByBlock) {
   nCells <- sum(lengths(cellsByBlock))
@@ -258,7 +272,7 @@ fitDewakss <- function(
 }
 
 # The graph averages depth-normalised counts, which then go back to the cell's own depth. Undoing the transform after
-# averaging instead would starve weak genes.
+# averaging instead would starve weak genes. A fit without priors gives the plain average.
 .recipe.limpidDewakss <- function(fit, input, rows, request, session, ...) {
   onInput <- request$scale == "input"
   list(
@@ -269,6 +283,8 @@ fitDewakss <- function(
     byGenes = !is.null(fit$powers),
     factors = fit$factors,
     freemanTukey = onInput && .takesCounts(fit$settings),
-    rescale = if (onInput) rep(1, input$nCells) else 1 / fit$factors
+    rescale = if (onInput) rep(1, input$nCells) else 1 / fit$factors,
+    priors = if (!onInput) fit[["priors"]],
+    blockOf = if (!is.null(fit$data$block)) as.integer(fit$data$block) - 1L
   )
 }

@@ -35,14 +35,10 @@
   if (length(cells) == 0L || anyNA(cells) || anyNA(genes) || anyDuplicated(cells)) {
     return(NULL)
   }
-  cellsAgree <- .totalsAgree(input$cellTotals, data$cellTotals[cells], length(genes) == data$dim[1L])
-  if (cellsAgree && .totalsAgree(input$geneTotals, data$geneTotals[genes], length(cells) == data$dim[2L])) cells
-}
-
-# Exactly where the margin that was summed `isWhole`, but for the order of the sum; otherwise as an upper bound.
-.totalsAgree <- function(now, before, isWhole) {
-  slack <- 1e-8 + 1e-12 * abs(before)
-  all(now <= before + slack, !isWhole | now >= before - slack, na.rm = TRUE)
+  now <- if (is.null(data[["fromReads"]] %||% input[["fromReads"]])) input else input$unrounded
+  before <- data[["fromReads"]] %||% data
+  cellsAgree <- .totalsAgree(now$cellTotals, before$cellTotals[cells], length(genes) == data$dim[1L])
+  if (cellsAgree && .totalsAgree(now$geneTotals, before$geneTotals[genes], length(cells) == data$dim[2L])) cells
 }
 
 # The same by content, whatever the names; `cells` is NA for those that the fit lacks. NULL if it has none of them.
@@ -81,7 +77,8 @@
   }
   depth <- fit$data$givenDepth %||% fit$data$cellTotals
   isAsFitted <- identical(depth[found$cells], input$cellTotals)
-  .with(input, known = found, givenDepth = if (!isAsFitted) depth[found$cells], meanDepth = mean(depth))
+  meanDepth <- mean(.depthAsGiven(depth, fit$data))
+  .with(input, known = found, givenDepth = if (!isAsFitted) depth[found$cells], meanDepth = meanDepth)
 }
 
 # list(input, genes, cells): the input as the fit needs it, and where the genes and cells that were given are in that.
@@ -105,10 +102,10 @@
   isEach <- function(places, size) length(places) == size && setequal(places, seq_len(size))
   if (isEach(found$genes, fit$data$dim[1L]) && isEach(found$cells, fit$data$dim[2L])) {
     sorted <- .rearrange(input, order(found$genes), order(found$cells))
-    # Any rounding was warned of on the first reading.
-    sorted <- suppressWarnings(.loadCounts(sorted, session, TRUE, .traits(fit)$reads, fit))
-    if (identical(sorted$checksum, fit$data$checksum)) {
-      return(c(list(input = .with(sorted, meanDepth = input$meanDepth)), found))
+    # The first reading gave the warnings, and took the depth to molecules.
+    loaded <- suppressWarnings(.loadCounts(.with(sorted, givenDepth = NULL), session, TRUE, .traits(fit)$reads, fit))
+    if (identical(loaded$checksum, fit$data$checksum)) {
+      return(c(list(input = .with(loaded, givenDepth = sorted$givenDepth, meanDepth = input$meanDepth)), found))
     }
   }
   .stop("This fit ties each cell to its neighbours, so it applies only to all the values that it was made from, and

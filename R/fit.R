@@ -9,7 +9,7 @@
     method = method$method,
     settings = c(settings, list(depth = input$givenDepth, block = input$block)),
     data = if (!is.null(input)) {
-      own <- input[c(remembered, "roundingSeed", "source", "layer")]
+      own <- input[c(remembered, "roundingSeed", "fromReads", "isScreened", "source", "layer")]
       .with(own, dim = c(input$nGenes, input$nCells), cellKeys = input$unrounded$cellKeys)
     }
   )
@@ -83,6 +83,7 @@
     if (empty > 0L) paste0(" (", .number(empty), " without counts)"),
     " x ",
     .counted(data$dim[2L], "cell"),
-    if (!is.null(data$block)) paste0(" in ", .counted(nlevels(data$block), "block"))
+    if (!is.null(data$block)) paste0(" in ", .counted(nlevels(data$block), "block")),
+    if (!is.null(data[["fromReads"]])) ", scaled from reads"
   )
 }

@@ -8,10 +8,14 @@
 #' cell sums to its expected number of held-out molecules, so their overall size does not matter. limpid's methods are
 #' scored a tile at a time, and their result is never held whole.
 #'
+#' Read counts are scaled to molecules first (see [limpid-arguments]), and every method gets those. A molecule that
+#' was amplified far more than most counts as several, which flatters methods that keep close to the counts. The plot
+#' says that denoising helped only if the best method clearly beat both `"gene means"` and `"none"`.
+#'
 #' @section Reading the result:
 #' * `gain`: the Poisson log likelihood of the held-out molecules above that of the gene means, in millinats for each
 #'   molecule. **Choose by this.** Zero is no better than giving all cells one profile, and below zero is worse.
-#'   `"none"` is far below zero, since each molecule that meets a zero costs it 13.8 nats.
+#'   On shallow cells `"none"` is far below zero, since each molecule that meets a zero costs it 13.8 nats.
 #' * `se`: the standard error of `gain`, over cells. Methods rise and fall together, so compare two by `seToBest`: the
 #'   standard error of the gap to the best method.
 #' * `poissonLoss`: the mean of `y - v log(y + 1e-6)` over all entries, for predictions `y` and held-out counts `v`.
@@ -51,12 +55,13 @@ compareDenoisers <- function(
   block = NULL,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  assumeCounts = FALSE
 ) {
   session <- .session(threads, verbose, seed)
   prop <- .checkNumber(prop, 0.01, 0.99)
   methods <- .nameMethods(methods)
-  split <- .holdOut(.readMolecules(x, session, assay, layer, depth, block), prop, session)
+  split <- .holdOut(.readInput(x, session, assay, layer, depth, block, assumeCounts, "exact"), prop, session)
   # Notes on a fit that is thrown away would only mislead.
   quiet <- .quiet(session)
 
@@ -185,9 +190,14 @@ plot.limpidComparison <- function(x, ...) {
     return(list(title = "Denoising did not help", detail = "No method clearly beat giving all cells one profile."))
   }
   # The paired errors are to the top row, which may be one that was not held out.
-  isLevel <- best$gain - fair$gain <= 2 * (fair$seToBest + best$seToBest) & fair$method != best$method
+  isBeaten <- function(rows) best$gain - rows$gain > 2 * (rows$seToBest + best$seToBest)
+  raw <- table[table$method == "none", ]
+  if (!all(isBeaten(raw))) {
+    return(list(title = "Denoising did not help", detail = "No method clearly beat the counts as they are."))
+  }
+  isLevel <- !isBeaten(fair) & fair$method != best$method
   list(
-    title = paste0("Denoising helped; ", .quote(best$method), " did best"),
+    title = paste0(if (nrow(raw) > 0L) "Denoising helped; ", .quote(best$method), " did best"),
     detail = if (any(isLevel)) paste("Level with it:", .listSome(as.character(fair$method[isLevel])))
   )
 }

@@ -4,7 +4,7 @@
 #' reconstruction best predicts the other. Both halves are transformed by [freemanTukey()].
 #'
 #' A half is shallower than the data, so this errs towards few PCs. It picks far fewer than [fitDewakss()], whose
-#' question is which PCs find good neighbours. It needs UMI counts, and uses at most
+#' question is which PCs find good neighbours. It uses at most
 #' `getOption("limpid.exactCells")` cells.
 #'
 #' @inheritParams limpid-arguments

@@ -39,7 +39,8 @@
     settings$subsetRow <- which(found$genes[split$rows] %in% settings$subsetRow)
   }
   block <- if (!is.null(fit$data$block)) droplevels(fit$data$block[cells])
-  list(settings = settings, depth = fit$data$givenDepth[found$cells], block = block)
+  depth <- .depthAsGiven(fit$data$givenDepth, fit$data)[found$cells]
+  list(settings = settings, depth = .depthInMolecules(depth, split$whole), block = block)
 }
 
 .scoreFunction <- function(denoiser, split, session) {

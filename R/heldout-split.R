@@ -2,8 +2,8 @@
 #'
 #' Deals each molecule to `train` with probability `prop`, and otherwise to `test`. If counts are Poisson around their
 #' true means, the two parts are independent measurements of the same cells, however those means vary. So whatever is
-#' learnt from one can be judged on the other, as [compareDenoisers()] does. That holds for UMI counts, but not for read
-#' counts or normalised values.
+#' learnt from one can be judged on the other, as [compareDenoisers()] does. The reads of one molecule are not
+#' independent, so read counts are dealt by their estimated molecules; see [limpid-arguments].
 #'
 #' @inheritParams limpid-arguments
 #' @param prop The share of molecules for `train`, from 0.01 to 0.99.
@@ -13,25 +13,41 @@
 #' parts <- splitMolecules(mockCells(nCells = 100, nGenes = 200))
 #' sum(parts$train) / sum(parts$train + parts$test)
 #' @export
-splitMolecules <- function(x, prop = 0.9, assay = NULL, layer = NULL, seed = NULL, threads = NULL, verbose = NULL) {
+splitMolecules <- function(
+  x,
+  prop = 0.9,
+  assay = NULL,
+  layer = NULL,
+  seed = NULL,
+  threads = NULL,
+  verbose = NULL,
+  assumeCounts = FALSE
+) {
   session <- .session(threads, verbose, seed)
   prop <- .checkNumber(prop, 0.01, 0.99)
-  input <- .readMolecules(x, session, assay, layer)
-  .checkNonZeros(input$nonZeros)
-  lapply(.splitCounts(input$counts, input$cellTotals, prop, session), function(part) {
-    part <- Matrix::drop0(.inMemory(part, input$nonZeros, session))
+  input <- .readInput(x, session, assay, layer, assumeCounts = assumeCounts, reads = "exact")
+  nonZeros <- input$unrounded$nonZeros
+  .checkNonZeros(nonZeros)
+  parts <- if (is.null(input$fromReads)) {
+    .splitCounts(input$counts, input$cellTotals, prop, session)
+  } else {
+    .splitReads(.inMemory(input$readCounts, nonZeros, session), input$fromReads$divisors, prop, session)
+  }
+  lapply(parts, function(part) {
+    part <- Matrix::drop0(.inMemory(part, nonZeros, session))
     part@Dimnames <- list(input$genes, input$cells)
     part
   })
 }
 
-.readMolecules <- function(x, session, assay, layer, depth = NULL, block = NULL) {
-  input <- .readInput(x, session, assay, layer, depth, block, assumeCounts = TRUE, reads = "counts")
-  if (!input$isWhole) {
-    .stop("`x` has fractional values, and only whole molecules can be split. Pass raw UMI counts (see `assay` and
-      `layer`), from before any normalisation or ambient correction.")
-  }
-  input
+# The reads of an entry follow its molecules. Those too few for a molecule go together, as one.
+.splitReads <- function(reads, divisors, share, session) {
+  molecules <- .rewrite(reads, "molecules", session, divisors = divisors)
+  molecules@x <- pmax(molecules@x, 1)
+  parts <- .splitCounts(molecules, sum(molecules@x), share, session)
+  parts$train@x <- round(reads@x * parts$train@x / molecules@x)
+  parts$test@x <- round(reads@x) - parts$train@x
+  parts
 }
 
 # list(train, test), which may have stored zeros.

@@ -12,7 +12,7 @@
   found <- .countsIn(opened$x, assay, opened$layer, .sourceFinder(opened$x, session), session)
   .checkFilesUnchanged(opened$x, found$counts, session)
   input <- .newInput(found, opened$x, opened$layer)
-  .checkShape(input, leastCells, session)
+  .checkShape(input, leastCells)
   .with(
     input,
     block = if (!is.null(block)) .perCellLabels(block, input, "block"),
@@ -41,15 +41,19 @@
   )
 }
 
-.checkShape <- function(input, leastCells, session) {
+.checkShape <- function(input, leastCells) {
   if (input$nGenes == 0L || input$nCells < leastCells) {
     .stop("`x` has {counted(input$nGenes, 'gene')} and {counted(input$nCells, 'cell')}. It needs at least 1 gene (row)
       and {counted(leastCells, 'cell')} (columns).")
   }
+}
+
+.checkOrientation <- function(input, isRefused, session) {
   looksLikeBarcodes <- function(names) length(names) > 0L && mean(grepl("[ACGT]{12}", utils::head(names, 100L))) > 0.5
   if (looksLikeBarcodes(input$genes) && !looksLikeBarcodes(input$cells)) {
-    .warn(session, "The row names of `x` look like cell barcodes ({listed(input$genes, 2L)}), but rows are taken as
-      genes. If cells are in rows, transpose `x`.")
+    fault <- .say("The row names of `x` look like cell barcodes ({listed(input$genes, 2L)}), but rows are taken as
+      genes. If cells are in rows, transpose `x`")
+    if (isRefused) .stop("{fault}; if not, set `assumeCounts = TRUE`.") else .warn(session, "{fault}.")
   }
 }
 

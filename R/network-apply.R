@@ -55,10 +55,12 @@
 
 .recipe.limpidNetwork <- function(fit, input, rows, request, session, batch = NULL) {
   recipe <- list(network = fit$network, rows = .networkRows(fit, input, session))
+  .refuseUnfitted(input, recipe$rows)
   batch <- .batchNumbers(.matchBatches(fit, input, batch))
   recipe$z <- .encode(fit, input, recipe$rows, session)$z
   arguments <- c(recipe, list(counts = input$counts, batch = batch))
-  recipe$logScales <- .callNative(native_log_scales, session, "Denoising", arguments)
+  toReads <- log(input$fromReads$perMolecule %||% 1)
+  recipe$logScales <- .callNative(native_log_scales, session, "Denoising", arguments) + toReads
   recipe$batch <- if (!is.null(batch)) batch - 1L
   if (!all(is.finite(recipe$logScales))) {
     .stop("The network overflows on these cells. Fit again with a lower `learningRate`.")

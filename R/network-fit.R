@@ -98,10 +98,20 @@
   }
 }
 
+# Genes that were asked for by name must be among the network's `rows`, unless they have no counts to denoise.
+.refuseUnfitted <- function(input, rows) {
+  raw <- setdiff(input[["namedRows"]], c(rows, which(input$geneTotals == 0)))
+  if (length(raw) > 0L) {
+    .stop("`genes` names {counted(length(raw), 'gene')} that the network is not fitted on, and would leave as observed:
+      {listedAt(raw, input$genes)}. Fit it with a `subsetRow` that includes them, or use another `method`.")
+  }
+}
+
 # `sizes` are the method's own part of the network's description. `...` is added to the fit.
 .fitNetwork <- function(method, input, session, sizes, ...) {
   settings <- method$settings
   rows <- .chooseNetworkGenes(settings$subsetRow, input, session)
+  .refuseUnfitted(input, rows)
   network <- list(method = method$method, nGenes = length(rows), nBatches = nlevels(settings[["batch"]]))
   network <- c(network, settings[sizes])
   validation <- settings$validation

@@ -8,7 +8,8 @@
 #' By default the fit is the joint mode of the posterior, and is deterministic.
 #'
 #' The method shrinks each count towards its gene's mean, more so for weak genes and shallow cells. It does not look at
-#' similar cells, so it does not recover a marker in a cell that shows none. It assumes UMI counts.
+#' similar cells, so it does not recover a marker in a cell that shows none. It models molecules, so read counts are
+#' scaled to those first; see [limpid-arguments].
 #'
 #' **Counts cannot tell how many molecules were missed.** Doubling all true counts and halving all captures explains
 #' them equally well, so the size of values on the `"molecules"` scale rests on `capture` and `totalMolecules`. The

@@ -103,4 +103,23 @@ benchDewakssRace <- function() {
   }
 }
 
+benchDewakssPrior <- function() {
+  reportTable("DEWAKSS: held-out gain of smoothed counts", c("Data", "Plain average", "With the genes' priors"))
+  reportGains <- function(label, counts) {
+    split <- holdOut(counts)
+    fit <- fitDewakss(split$train, steps = 1L, seed = 1L, threads = threads, verbose = FALSE)
+    depth <- Matrix::colSums(split$train)
+    plain <- split$train %*% Matrix::Diagonal(x = 1 / depth) %*% Matrix::t(getGraph(fit))
+    reportRow(label, figure(c(heldOutGain(as.matrix(plain), split), gainOfFit(fit, split)), 3L))
+  }
+  for (set in chosenSets(allSets())) {
+    counts <- readSet(set, leastCells = 10L)
+    reportGains(set, counts)
+    if (nrow(counts) >= 400L) {
+      panel <- counts[order(-Matrix::rowSums(counts))[100:399], ]
+      reportGains(paste0(set, ": 300 genes, 30 counts a cell"), holdOut(panel, 30 * ncol(panel) / sum(panel))$train)
+    }
+  }
+}
+
 benchDewakssLazy <- function() reportLazy("dewakss", 65000L, 18000L)

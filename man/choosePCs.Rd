@@ -24,8 +24,8 @@ choosePCs(
 \method{plot}{limpidPCs}(x, ...)
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{maxPcs}{The largest number to try, up to 1,000. By default 50, doubled while the loss still falls.}
 
@@ -40,7 +40,8 @@ Or the layer of an .h5ad.}
 
 \item{depth}{Per cell: its total count, for input whose genes were already selected. By default the column sums.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}
@@ -65,7 +66,7 @@ reconstruction best predicts the other. Both halves are transformed by \code{\li
 }
 \details{
 A half is shallower than the data, so this errs towards few PCs. It picks far fewer than \code{\link[=fitDewakss]{fitDewakss()}}, whose
-question is which PCs find good neighbours. It needs UMI counts, and uses at most
+question is which PCs find good neighbours. It uses at most
 \code{getOption("limpid.exactCells")} cells.
 }
 \examples{

@@ -15,14 +15,15 @@ compareDenoisers(
   block = NULL,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  assumeCounts = FALSE
 )
 
 \method{plot}{limpidComparison}(x, ...)
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{methods}{A list, or a vector of names. Each entry is one of the following, and its row takes its name in the
 list, or else its method's.
@@ -56,6 +57,9 @@ under package checks, and one inside a parallel worker.}
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
+
 \item{...}{Unused.}
 }
 \value{
@@ -70,13 +74,17 @@ predicts the hidden ones. Every method gets the same split, and is set beside \c
 Only genes that are seen in 10 cells or more are used. A method's values are cut off at zero and scaled so that each
 cell sums to its expected number of held-out molecules, so their overall size does not matter. limpid's methods are
 scored a tile at a time, and their result is never held whole.
+
+Read counts are scaled to molecules first (see \link{limpid-arguments}), and every method gets those. A molecule that
+was amplified far more than most counts as several, which flatters methods that keep close to the counts. The plot
+says that denoising helped only if the best method clearly beat both \code{"gene means"} and \code{"none"}.
 }
 \section{Reading the result}{
 
 \itemize{
 \item \code{gain}: the Poisson log likelihood of the held-out molecules above that of the gene means, in millinats for each
 molecule. \strong{Choose by this.} Zero is no better than giving all cells one profile, and below zero is worse.
-\code{"none"} is far below zero, since each molecule that meets a zero costs it 13.8 nats.
+On shallow cells \code{"none"} is far below zero, since each molecule that meets a zero costs it 13.8 nats.
 \item \code{se}: the standard error of \code{gain}, over cells. Methods rise and fall together, so compare two by \code{seToBest}: the
 standard error of the gap to the best method.
 \item \code{poissonLoss}: the mean of \verb{y - v log(y + 1e-6)} over all entries, for predictions \code{y} and held-out counts \code{v}.

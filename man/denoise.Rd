@@ -27,8 +27,8 @@ denoise(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{method}{\code{"local"} (see \code{\link[=fitLocal]{fitLocal()}}), \code{"posterior"} (\code{\link[=fitPosterior]{fitPosterior()}}), \code{"dewakss"} (\code{\link[=fitDewakss]{fitDewakss()}}),
 \code{"decipher"} (\code{\link[=fitDecipher]{fitDecipher()}}) or \code{"vae"} (\code{\link[=fitVae]{fitVae()}}), fitted afresh with \code{...}; or a fit. Without \code{...}, the
@@ -42,7 +42,8 @@ posterior takes one.}
 
 \item{scale}{One of the scales below. By default \code{"log"} for means, and \code{"molecules"} otherwise.}
 
-\item{genes}{The genes to return; all by default. This never changes a value.}
+\item{genes}{The genes to return; all by default. This never changes a value. Naming one that a network is not
+fitted on is an error.}
 
 \item{output}{\code{"dense"}, \code{"lazy"} (see \link{limpid-lazy}), \code{"hdf5"} (written to \code{path}), or \code{"auto"}: dense up to 500 MB,
 and lazy above. Seurat 4 holds only dense assays, so there \code{"auto"} is dense. Dense output is refused above
@@ -72,7 +73,8 @@ that it came from.}
 \item{path}{For \code{output = "hdf5"}, a new file. The result reads from it, so keep it where it is, also after
 \code{SaveSeuratRds()}.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}
@@ -88,7 +90,8 @@ an interactive session, and nothing while knitting. Whatever changes the meaning
 \value{
 For a matrix, the genes x cells result. For a container, \code{x} with the result as a new assay and the fit kept
 for \code{\link[=getFit]{getFit()}}. A \code{SingleCellExperiment} holds a result for some \code{genes} in \code{altExp(x, name)}. In Seurat the values
-are the assay's \code{data}; a dense draw of molecules fills its \code{counts} too.
+are the assay's \code{data}; a dense draw of molecules fills its \code{counts} too. A network leaves the genes that it is not
+fitted on as observed; they are \code{FALSE} in the gene column \code{"<name>.fitted"}, of \code{rowData()} or of the new assay.
 }
 \description{
 Replaces each count with an estimate of the expression behind it. By default the result is log-normalised as the
@@ -104,7 +107,8 @@ run that on the raw assay.
 \section{Scales}{
 
 \itemize{
-\item \code{"counts"}: expected counts at the cell's own depth. They are not rescaled to sum to that depth.
+\item \code{"counts"}: expected counts at the cell's own depth. They are not rescaled to sum to that depth. For read
+counts they are reads; see \link{limpid-arguments}.
 \item \code{"log"}: \code{"counts"}, log-normalised. For Seurat that is ln(1 + 10,000 counts / depth). Otherwise it is
 log2(1 + counts / size factor), with \code{sizeFactors(x)} as they are if present, or else depth over mean depth.
 \item \code{"molecules"}: the true number of transcripts. Its overall size rests on the assumed capture; see \code{\link[=fitPosterior]{fitPosterior()}}.

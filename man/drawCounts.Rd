@@ -23,8 +23,8 @@ drawCounts(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{fit}{A fit of a method that can sample, or the name of one that is stored in \code{x}. It may be left out if \code{x}
 holds one fit.}
@@ -37,7 +37,8 @@ entries share. A MAP fit takes those from Laplace's approximation, which needs \
 uncertainty of the parameters and fade as cells are added; they are not co-expression. Local fits and known
 parameters have no such uncertainty, so there it has no effect.}
 
-\item{genes}{The genes to return; all by default. This never changes a value.}
+\item{genes}{The genes to return; all by default. This never changes a value. Naming one that a network is not
+fitted on is an error.}
 
 \item{output}{As in \code{\link[=denoise]{denoise()}}. The limits apply to all data sets together.}
 
@@ -52,7 +53,8 @@ Or the layer of an .h5ad.}
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}

@@ -43,8 +43,8 @@ runDecipher(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{dimV, dimZ}{The dimensions of \code{v} and of \code{z}, up to 256.}
 
@@ -76,7 +76,8 @@ Or the layer of an .h5ad.}
 
 \item{depth}{Per cell: its total count, for input whose genes were already selected. By default the column sums.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}
@@ -114,7 +115,8 @@ a shared space, use \code{\link[=runVae]{runVae()}}. After training, see \code{\
 
 All genes with counts are fitted, up to 5,000. Of more, the 2,000 are taken whose log-normalised counts vary most,
 beyond the trend with the mean, and a message says so. A cell's depth is its total over the fitted genes. \code{\link[=denoise]{denoise()}}
-leaves the observed values of the other genes as they are, with a warning.
+leaves the observed values of the other genes as they are, with a warning, and refuses one that \code{genes} names. In a
+container, the gene column \code{"<name>.fitted"} beside the result is \code{FALSE} for them.
 }
 
 \section{Training}{

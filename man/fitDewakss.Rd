@@ -32,8 +32,8 @@ fitDewakss(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{pcs}{Numbers of PCs, or of leading columns of \code{dimred}, up to 1,000. By default ten from 10 to 200, evenly
 spaced in log.}
@@ -85,7 +85,8 @@ Or the layer of an .h5ad.}
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}
@@ -113,6 +114,13 @@ on itself is removed. Every combination of \code{pcs}, \code{k}, \code{mode}, \c
 then fewer PCs, then fewer neighbours. With \code{block}, each block has a median and a search of its own,
 so values on the \code{"input"} scale cannot be compared between blocks.
 }
+\section{Counts and logs}{
+
+\code{scale = "input"} gives the paper's values. For \code{"counts"} and \code{"log"} the graph averages the scaled counts, and each
+average is drawn towards its gene's mean: the more so, the fewer molecules the neighbours hold and the less the gene
+varies. On shallow cells a plain average is often zero, and predicts new molecules far worse than the gene's mean.
+}
+
 \section{The race}{
 
 By default all settings are scored on the same 128 random cells. Those that are worse than the leader by three paired

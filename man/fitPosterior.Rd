@@ -36,8 +36,8 @@ fitPosterior(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{model}{\code{"nbvcp"} learns a capture for each cell, and \code{"nbdm"} takes it to be 1. \code{"zinbvcp"} and \code{"zinb"} add
 a gate for each gene, which UMI counts rarely need.}
@@ -94,7 +94,8 @@ Or the layer of an .h5ad.}
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}
@@ -120,7 +121,8 @@ molecule with probability \code{capture}. In gated models the count is then lost
 By default the fit is the joint mode of the posterior, and is deterministic.
 
 The method shrinks each count towards its gene's mean, more so for weak genes and shallow cells. It does not look at
-similar cells, so it does not recover a marker in a cell that shows none. It assumes UMI counts.
+similar cells, so it does not recover a marker in a cell that shows none. It models molecules, so read counts are
+scaled to those first; see \link{limpid-arguments}.
 
 \strong{Counts cannot tell how many molecules were missed.} Doubling all true counts and halving all captures explains
 them equally well, so the size of values on the \code{"molecules"} scale rests on \code{capture} and \code{totalMolecules}. The

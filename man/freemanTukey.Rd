@@ -16,8 +16,8 @@ freemanTukey(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{assay}{The assay to read. For a \code{SingleCellExperiment} the default is \code{"counts"}, and the name of an
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
@@ -30,7 +30,8 @@ Or the layer of an .h5ad.}
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{threads}{By default \code{getOption("limpid.threads")}, or else the cores that the process may use: at most two
 under package checks, and one inside a parallel worker.}

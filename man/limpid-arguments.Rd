@@ -4,8 +4,8 @@
 \alias{limpid-arguments}
 \title{Arguments that mean the same everywhere}
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{assay}{The assay to read. For a \code{SingleCellExperiment} the default is \code{"counts"}, and the name of an
 alternative experiment is taken too. For Seurat it is the default assay or, if that holds no raw counts (\code{SCT},
@@ -23,7 +23,8 @@ Or the layer of an .h5ad.}
 \item{dimred}{An embedding to find neighbours in, in place of the PCA: the name of one in \code{x}, or a matrix with
 cells in rows. Row names that match no cell are refused, unless they are numbers.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}
@@ -48,9 +49,37 @@ table is first converted to one. For input on disk see \link{limpid-large}. Coun
 2^32.
 
 Where a method needs whole counts, fractional ones (from ambient correction, say) are rounded up or down at random,
-with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Values that
-look normalised or logged are refused. Genes without a count are kept; cells without a count are refused wherever
-their depth is needed.
+with a warning. That keeps their expectation, where plain rounding would undo much of the correction. Genes without
+a count are kept; cells without a count are refused wherever their depth is needed.
+
+These would give wrong values, and are refused unless \code{assumeCounts = TRUE}:
+\itemize{
+\item Values that look normalised or logged, also if they were rounded or divided by gene length (CPM, TPM, FPKM). Counts
+that were downsampled to one depth, or had ambient counts taken off, are accepted.
+\item Row names that look like cell barcodes.
+\item Unfiltered droplets: most barcodes have under a twenty-fifth of the counts of the deep cells, and few genes.
+}
+}
+
+\section{Read counts}{
+
+Without UMIs (Smart-seq2) each molecule gives many reads, and a model of molecules would believe every count. Reads
+are recognised by the genes that are seen in under 15\% of the cells, which in UMI data nearly always count 1. A
+cell's mean over those genes estimates its reads for each molecule. Every method divides by that and rounds, with a
+warning, and then works on molecules.
+\itemize{
+\item The \code{"counts"} and \code{"log"} scales, variances and draws on them, \code{depth} and the parts of \code{\link[=splitMolecules]{splitMolecules()}} are in
+reads, like the input. A small part of a molecule is still some reads, so logs stay well above zero where a gene is
+off.
+\item The \code{"molecules"} and \code{"input"} scales, \code{\link[=drawCounts]{drawCounts()}}, \code{\link[=freemanTukey]{freemanTukey()}}, and a fit's parameters and simulations
+rest on the estimated molecules.
+\item Pass all genes, and select with \code{genes} or \code{subsetRow}: without its rare genes, a matrix of reads passes for UMIs.
+FPKM that were made from reads and then rounded pass for reads.
+\item \code{assumeCounts = TRUE} says that the values are molecules, and nothing is scaled.
+\item A fit decides for whatever it is applied to. One that was made on scaled reads always scales, and gives its own
+cells the divisors that they had. One that was made with \code{assumeCounts = TRUE}, by \code{\link[=knownPosterior]{knownPosterior()}} or by limpid
+0.1.0 never does.
+}
 }
 
 \section{Options}{

@@ -4,6 +4,7 @@
 \alias{limpid-large}
 \alias{LimpidStore-class}
 \alias{LimpidOnDisk-class}
+\alias{LimpidReadsOnDisk-class}
 \alias{dim,LimpidStore-method}
 \title{Large data: input on disk, approximations and clusters}
 \description{

@@ -40,7 +40,8 @@ alternative experiment is taken too. For Seurat it is the default assay or, if t
 \item{layer}{The layer of a Seurat assay; by default \code{"counts"}. Split layers are all read, and stay split.
 Or the layer of an .h5ad.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{threads}{By default \code{getOption("limpid.threads")}, or else the cores that the process may use: at most two
 under package checks, and one inside a parallel worker.}

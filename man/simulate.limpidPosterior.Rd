@@ -27,7 +27,8 @@ On one type of CPU, a seed gives the same bits at any number of threads.}
 \item{biological}{\code{TRUE} gives true numbers of molecules. \code{FALSE} gives counts as they would be observed, after each
 fitted cell's capture and each gene's gate.}
 
-\item{genes}{The genes to return; all by default. This never changes a value.}
+\item{genes}{The genes to return; all by default. This never changes a value. Naming one that a network is not
+fitted on is an error.}
 
 \item{output}{As in \code{\link[=denoise]{denoise()}}. The limits apply to all data sets together.}
 

@@ -11,12 +11,13 @@ splitMolecules(
   layer = NULL,
   seed = NULL,
   threads = NULL,
-  verbose = NULL
+  verbose = NULL,
+  assumeCounts = FALSE
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{prop}{The share of molecules for \code{train}, from 0.01 to 0.99.}
 
@@ -35,6 +36,9 @@ under package checks, and one inside a parallel worker.}
 
 \item{verbose}{\code{TRUE} shows notes and progress bars, and \code{FALSE} neither. By default notes are shown, bars only in
 an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
+
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 }
 \value{
 A list of \code{train} and \code{test}: two \code{dgCMatrix} with all genes and cells, which add up to the counts of \code{x}.
@@ -42,8 +46,8 @@ A list of \code{train} and \code{test}: two \code{dgCMatrix} with all genes and 
 \description{
 Deals each molecule to \code{train} with probability \code{prop}, and otherwise to \code{test}. If counts are Poisson around their
 true means, the two parts are independent measurements of the same cells, however those means vary. So whatever is
-learnt from one can be judged on the other, as \code{\link[=compareDenoisers]{compareDenoisers()}} does. That holds for UMI counts, but not for read
-counts or normalised values.
+learnt from one can be judged on the other, as \code{\link[=compareDenoisers]{compareDenoisers()}} does. The reads of one molecule are not
+independent, so read counts are dealt by their estimated molecules; see \link{limpid-arguments}.
 }
 \examples{
 parts <- splitMolecules(mockCells(nCells = 100, nGenes = 200))

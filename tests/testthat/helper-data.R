@@ -40,3 +40,29 @@ linear <- function(x, method = "posterior", ...) denoise(x, method, scale = "cou
 expectRefusal <- function(call, text) testthat::expect_error(call, text, fixed = TRUE, class = "limpid_error")
 
 largestRelativeError <- function(found, expected) max(abs(found - expected) / pmax(abs(expected), 1e-300))
+
+# A sparse matrix whose entries are `change(values, cell)`, without cells that are left empty.
+changed <- function(counts, change) {
+  counts@x <- withr::with_seed(1L, as.double(change(counts@x, rep(seq_len(ncol(counts)), diff(counts@p)))))
+  Matrix::drop0(counts)[, Matrix::colSums(counts) > 0]
+}
+
+thinned <- function(counts, share) changed(counts, function(values, cell) stats::rbinom(length(values), values, share))
+
+# Cells with enough rare genes to tell reads from molecules.
+wideCells <- remembered(function() mockCells(nCells = 200L, nGenes = 800L, depth = 1500, seed = 1L))
+
+wideCounts <- remembered(function() SingleCellExperiment::counts(wideCells()))
+
+# Molecules that give very unequal numbers of reads, about 100 each, and more in some cells than in others.
+wideReads <- remembered(function() {
+  changed(wideCounts(), function(molecules, cell) {
+    round(stats::rgamma(length(cell), 1.5 * molecules, 1.5 / stats::rlnorm(200L, log(100), 0.5)[cell]))
+  })
+})
+
+# The value of a call that must warn of reads.
+onReads <- function(call) {
+  testthat::expect_warning(value <- call, "taken as read counts", class = "limpid_warning")
+  value
+}

@@ -46,3 +46,25 @@ test_that("a user's own embedding is never replaced", {
   expectRefusal(runDecipher(x, getFit(x, "mine")), "`fit` must be")
   expectRefusal(runVae(x, getFit(x, "mine"), epochs = 3), "With a finished fit")
 })
+
+test_that("the genes that a network left as observed are marked, for as long as its result stands", {
+  impute <- function(x, ...) suppressWarnings(linear(x, "vae", subsetRow = 11:120, epochs = 1L, ...))
+  marksOf <- function(x) SummarizedExperiment::rowData(x)[["denoised.fitted"]]
+  expected <- unname(1:120 > 10L & Matrix::rowSums(smallCounts()) > 0)
+  x <- impute(smallCells())
+  expect_identical(marksOf(x), expected)
+  expect_null(marksOf(linear(x)))
+  some <- impute(x, genes = 20:5)
+  expect_null(marksOf(some))
+  expect_identical(marksOf(SingleCellExperiment::altExp(some, "denoised")), expected[20:5])
+  expect_identical(marksOf(impute(some)), expected)
+
+  mine <- smallCells()
+  SummarizedExperiment::rowData(mine)$denoised.fitted <- TRUE
+  expectRefusal(impute(mine), "no record of making")
+  expect_identical(marksOf(linear(mine)), marksOf(mine))
+
+  object <- impute(smallSeurat())
+  expect_identical(object[["denoised"]][[]][["denoised.fitted"]], expected)
+  expect_null(linear(object)[["denoised"]][[]][["denoised.fitted"]])
+})

@@ -22,16 +22,30 @@ test_that("each scale, the MSE and each cell's error follow from the graph", {
   scaled <- sweep(counts, 2L, stats::median(depth) / depth, "*")
   values <- sqrt(scaled) + sqrt(scaled + 1) - 1
   expect_equal(as.matrix(freemanTukey(counts)), values, tolerance = 1e-12)
+  shares <- rowSums(counts) / sum(counts)
+  flat <- outer(shares, depth)
+  variation <- pmax(rowSums((counts - flat)^2 - counts) / rowSums(flat^2), 0.05, na.rm = TRUE)
+  shapes <- (2 + 4 / (1 + stats::median(depth) / 100)) / variation
   for (steps in c(1L, 3L)) {
     fit <- smooth(counts, steps = steps)
     walk <- t(as.matrix(diffused(getGraph(fit), steps)))
-    expected <- sweep(prop.table(counts, 2L) %*% walk, 2L, depth, "*")
+    # The mean of a gamma prior that has seen the neighbours' molecules.
+    molecules <- steps / as.vector(as.matrix(getGraph(fit))^2 %*% (1 / depth))
+    seen <- sweep(prop.table(counts, 2L) %*% walk, 2L, molecules, "*")
+    expected <- (shapes + seen) / (shapes + outer(shares, molecules)) * flat
     expect_equal(denoise(counts, fit, scale = "input"), values %*% walk, tolerance = 1e-10)
     expect_equal(linear(counts, fit), expected, tolerance = 1e-10)
     expect_equal(denoise(counts, fit), log2(1 + sweep(expected, 2L, mean(depth) / depth, "*")), tolerance = 1e-10)
     expect_equal(fit$cellErrors, colMeans((values - values %*% walk)^2), tolerance = 1e-5)
     expect_equal(coef(fit)$mse, mean(fit$cellErrors))
   }
+})
+
+test_that("on a shallow panel, smoothed counts predict better than the gene means", {
+  panel <- readShared("pbmc_facs")[, seq(1L, 3774L, 4L)]
+  panel <- thinned(panel[order(-Matrix::rowSums(panel))[100:399], ], 0.09)
+  comparison <- compareDenoisers(panel, "dewakss", seed = 1L)
+  expect_gt(comparison$gain[3L], 2 * comparison$se[3L])
 })
 
 test_that("graphs are stochastic, stay in range, follow a permutation and keep to their blocks", {
@@ -62,6 +76,7 @@ test_that("graphs are stochastic, stay in range, follow a permutation and keep t
     expect_true(all(values >= ranges[1L, ] - 1e-12, values <= ranges[2L, ] + 1e-12))
     alone <- counts[, block == "a"]
     expect_equal(values[, block == "a"], denoise(alone, fitOn(alone, NULL), scale = "input"), tolerance = 1e-12)
+    expect_equal(linear(counts, fit)[, block == "a"], linear(alone, fitOn(alone, NULL)), tolerance = 1e-10)
     order <- sample(90L)
     expect_equal(
       denoise(counts[, order], fitOn(counts[, order], block[order]), scale = "input"),
@@ -163,7 +178,8 @@ test_that("identical cells, outliers, trapped pairs and tiny inputs give finite 
   }
   expect_equal(linear(unname(counts[, rep(1L, 30L)]), "dewakss"), unname(counts[, rep(1L, 30L)]))
   pairs <- kronecker(diag(45L), 1 - diag(2L))
-  expect_equal(linear(counts, "dewakss", graph = pairs, steps = 4), linear(counts, "dewakss", graph = pairs, steps = 1))
+  inPairs <- function(steps) denoise(counts, "dewakss", scale = "input", graph = pairs, steps = steps)
+  expect_equal(inPairs(4), inPairs(1))
 
   for (tiny in list(counts[, 1:2], counts[, 1:7], counts[which.max(rowSums(counts)), 1:9, drop = FALSE] + 1)) {
     expect_match(capture_messages(values <- denoise(tiny, "dewakss")), "default grid was cut", all = FALSE)

@@ -203,12 +203,14 @@ test_that("identical cells and tiny inputs give finite results", {
   }
 })
 
-test_that("cells in rows are pointed out, and never transposed", {
+test_that("cells in rows are refused, and never transposed", {
   counts <- smallCounts()
   colnames(counts) <- paste0("AAACATACAACCAC-", seq_len(ncol(counts)))
   flipped <- Matrix::t(counts[Matrix::rowSums(counts) > 0, ])
-  expect_warning(values <- linear(flipped), "look like cell barcodes")
-  expect_identical(dimnames(values), dimnames(flipped))
+  expectRefusal(linear(flipped), "transpose `x`")
+  expectRefusal(compareDenoisers(flipped), "transpose `x`")
+  expect_identical(dimnames(expect_silent(linear(flipped, assumeCounts = TRUE))), dimnames(flipped))
+  expect_warning(varianceSpectrum(flipped), "look like cell barcodes")
   expectRefusal(linear(counts, block = rep(1:2, 60L)), "if cells are in rows, transpose")
 })
 

@@ -42,6 +42,10 @@ for (method in c("decipher", "vae")) {
     expect_identical(as.matrix(lazy[c(90, 2, 90, 15), c(40, 1, 40)]), values[c(90, 2, 90, 15), c(40, 1, 40)])
     expect_identical(impute(counts[120:1, 9:5]), values[120:1, 9:5])
     expect_identical(impute(counts, genes = 3), values[3, , drop = FALSE])
+    expectRefusal(linear(counts, fit, genes = c("gene020", "gene003")), "would leave as observed: \"gene003\"")
+    expect_identical(linear(counts, fit, genes = "gene020"), values[20L, , drop = FALSE])
+    # Before any training, which would diverge.
+    expectRefusal(linear(counts, method, genes = "gene003", subsetRow = 11:120, learningRate = 1e3), "`subsetRow`")
     expect_warning(logs <- denoise(counts, fit), "not fitted on \\d+ genes")
     depth <- Matrix::colSums(counts)
     expect_equal(logs, log2(1 + sweep(values, 2L, mean(depth) / depth, "*")))
@@ -93,7 +97,7 @@ for (method in c("decipher", "vae")) {
   test_that(paste(method, "copes with few cells, identical cells, huge counts and no validation"), {
     counts <- as.matrix(smallCounts())
     for (odd in list(counts[, 1:10], counts[, rep(1L, 30L)], counts * 1e6, counts[order(-rowSums(counts))[1:2], ])) {
-      fit <- quickly(fitOf, odd)
+      fit <- quickly(fitOf, odd, assumeCounts = TRUE)
       expect_true(all(is.finite(c(unlist(predict(fit, odd)), linear(odd, fit)))))
     }
     expect_silent(fit <- fitOf(counts, epochs = 7, validation = 0))
