@@ -99,11 +99,11 @@ denoise <- function(
   x <- input$container
   ledger <- .readLedger(x)
   rows <- .resolveGenes(genes, input, "genes")
-  input <- .with(input, namedRows = if (is.character(genes) || is.factor(genes)) rows)
+  input <- .with(input, namedRows = .rowsIfNamed(genes, rows))
   output <- .chooseOutput(if (is.null(path)) output else "lazy", c(length(rows), input$nCells), .holdsLazy(x))
   name <- paste0(if (!isNamed) input$prefix, name)
   .checkAssayIsFree(x, ledger, name, session)
-  marks <- if (.traits(chosen$method)$fitsSomeGenes) paste0(name, ".fitted")
+  marks <- .fittedColumn(chosen$method, name)
   x <- .freeGeneColumn(x, ledger, name, marks)
   .checkAssayTarget(x, input, name, rows)
   if (request$scale == "log" && !is.null(input$sizeFactors)) {
@@ -145,6 +145,9 @@ denoise <- function(
   ledger <- .noteFiles(ledger, input$matrix, fitted$input$unrounded$checksum)
   .writeLedger(x, .enterResult(ledger, name, record, fitted$fit, fitName, session))
 }
+
+# The gene column that says which genes of a result were denoised; NULL for a method that denoises all.
+.fittedColumn <- function(method, name) if (.traits(method)$fitsSomeGenes) paste0(name, ".fitted")
 
 # Takes away the gene column that an earlier result of this `name` wrote, and refuses to replace anyone else's.
 .freeGeneColumn <- function(x, ledger, name, column) {

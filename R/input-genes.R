@@ -2,6 +2,8 @@
 
 .resolveGenes <- function(genes, input, argument) .pickGenes(genes, input$genes, input$nGenes, argument)
 
+.rowsIfNamed <- function(genes, rows) if (is.character(genes) || is.factor(genes)) rows
+
 .resolveSubset <- function(subsetRow, input) {
   if (!is.null(subsetRow)) sort(unique(.resolveGenes(subsetRow, input, "subsetRow")))
 }
