@@ -31,8 +31,8 @@ fn native_correlations(call: Robj) -> List {
         |CorrelationsCall { means, variances, counts, depth, genes, cells, dimnames }, session| {
             Error::unless(genes.iter().all(|&gene| gene < counts.n_genes()), "genes")?;
             Error::unless(depth.len() == counts.n_cells(), "depth")?;
-            means.method.with_denoiser(&counts, session, |means| {
-                variances.method.with_denoiser(&counts, session, |variances| {
+            means.with_denoiser(&counts, session, |means| {
+                variances.with_denoiser(&counts, session, |variances| {
                     let moments = Moments { means, variances, depth };
                     let need = correlations_need(&moments, &genes, cells.len(), session.threads())?;
                     let mut matrix = Buffer::reals(genes.len().pow(2))?;
