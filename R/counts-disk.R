@@ -133,5 +133,7 @@ NULL
 .denseValues <- function(values, rows, cells) {
   part <- values[rows, cells, drop = FALSE]
   part <- DelayedArray::as.matrix(if (inherits(part, "IterableMatrix")) .asSparse(part) else part)
-  matrix(as.double(part), length(rows), length(cells))
+  storage.mode(part) <- "double"
+  attributes(part) <- list(dim = c(length(rows), length(cells)))
+  part
 }

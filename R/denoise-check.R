@@ -16,7 +16,7 @@
 #'
 #' Variances cannot be checked, nor can DEWAKSS with `transform = "none"`. Molecules need their fit, which knows the
 #' captures. Freeman-Tukey values are turned back as means of Poisson counts, which is only approximate. A lazy or HDF5
-#' result is read a tile at a time.
+#' result is read a tile at a time. Read counts are judged, and their totals given, as molecules.
 #'
 #' @inheritParams limpid-arguments
 #' @param x A `SingleCellExperiment` or `Seurat` object, after [denoise()]; for `plot()`, a result of `checkDenoised()`.

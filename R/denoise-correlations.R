@@ -74,9 +74,7 @@ geneCorrelations <- function(
 
 # As .chooseMethod() gives it.
 .chooseFitWithVariances <- function(x, fit) {
-  if (!.isFit(fit) && !is.null(fit) && !.isString(fit)) {
-    .refuse("fit", "a fit, or the name of one that is stored in `x`", fit)
-  }
+  .checkFitArgument(fit)
   isStored <- .isString(fit) || (is.null(fit) && length(.readLedger(x)$fits) > 0L)
   chosen <- if (isStored) .chooseStoredFit(x, fit, "fit") else .chooseMethod(x, fit, NULL, list())
   if (!"variance" %in% .traits(chosen$method)$summaries) {

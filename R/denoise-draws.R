@@ -1,8 +1,10 @@
 #' Draw data sets of true counts
 #'
 #' Each data set is one draw of every true count from its posterior. Unlike means, draws keep the noise that the counts
-#' could not remove. So draws from a local fit are the input for **correlations between genes and for networks**: run
-#' the analysis on each, and see what varies between them. A posterior fit with one component takes genes to be
+#' could not remove. So draws from a local fit are the input for **networks and other measures of dependence**: run
+#' the analysis on each, and see what varies between them. For plain correlations use [geneCorrelations()].
+#'
+#' A posterior fit with one component takes genes to be
 #' independent, so its draws correlate less than the raw counts do. **Tests between groups belong on the raw counts**,
 #' since draws share information between cells just as means do.
 #'
@@ -46,9 +48,7 @@ drawCounts <- function(
   session <- .session(threads, verbose, seed)
   n <- .checkWhole(n, 1L, .mostDraws)
   .checkFlag(preserveCorrelations)
-  if (!.isFit(fit) && !is.null(fit) && !.isString(fit)) {
-    .refuse("fit", "a fit, or the name of one that is stored in `x`", fit)
-  }
+  .checkFitArgument(fit)
   chosen <- if (.isFit(fit)) .chooseMethod(x, fit, NULL, list()) else .chooseStoredFit(x, fit, "fit")
   fit <- chosen$method
   if (!"sample" %in% .traits(fit)$summaries) {

@@ -34,6 +34,12 @@
   .with(chosen, method = method(arguments))
 }
 
+.checkFitArgument <- function(fit) {
+  if (!.isFit(fit) && !is.null(fit) && !.isString(fit)) {
+    .refuse("fit", "a fit, or the name of one that is stored in `x`", fit)
+  }
+}
+
 .chooseStoredFit <- function(x, name, argument) {
   ledger <- .readLedger(x)
   found <- .findFit(x, ledger, name, argument)

@@ -38,6 +38,15 @@
   captures
 }
 
+# One for each cell of UMIs.
+.readsPerMolecule <- function(pair) {
+  reads <- rep(1, pair$after$nCells)
+  for (claim in Filter(function(claim) !is.null(claim$record[["perMolecule"]]), rev(pair$claims))) {
+    reads[claim$cells$has] <- claim$record$perMolecule[claim$cells$places[claim$cells$has]]
+  }
+  reads
+}
+
 .onlyCells <- function(input, cells) {
   if (identical(cells, seq_len(input$nCells))) {
     return(input)
@@ -70,8 +79,9 @@
   )
   way <- .wayToCounts(pair)
   source <- .sourceOfRows(pair, rows)
-  # Noise is judged in molecules, so both sides are divided by this.
-  countsPerMolecule <- rep(1, ncol(values))
+  # Noise is judged in molecules.
+  perMolecule <- .readsPerMolecule(pair)
+  valueFactors <- if (pair$record$scale == "molecules") way$factors else way$factors / perMolecule
   show <- .progressBar(session, "Summing", environment())
   runs <- function(n, most) unname(split(seq_len(n), (seq_len(n) - 1L) %/% most))
   # Genes that lie together in the counts are read together.
@@ -87,8 +97,8 @@
         cells = pair$sourceCells[cells],
         groups = as.integer(groups[cells]),
         nGroups = nlevels(groups),
-        countFactors = 1 / countsPerMolecule[cells],
-        valueFactors = way$factors[cells] / countsPerMolecule[cells],
+        countFactors = 1 / perMolecule[cells],
+        valueFactors = valueFactors[cells],
         sums = sums
       )
       sums <- .callNative(native_group_sums, .with(session, bars = FALSE), "", c(tile, way$undo))

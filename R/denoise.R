@@ -3,9 +3,12 @@
 #' Replaces each count with an estimate of the expression behind it. By default the result is log-normalised as the
 #' container does it, so it can stand in for `logcounts` or Seurat's `data`.
 #'
-#' Denoised values suit plots, embeddings and clustering. They share information between cells, so **tests between
-#' groups belong on the raw counts**, and correlation and network work on [drawCounts()] from a local fit. Means are
-#' never zero, so Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs
+#' Denoised values help to **show** genes, and [geneCorrelations()] to **correlate** them. They do not help clustering,
+#' which is as good on the log counts. They share information between cells, so they are **never a basis for tests**,
+#' not even summed into pseudobulk, or with `groups`: test the raw counts. [checkDenoised()] shows where a group's mean
+#' was changed.
+#'
+#' Means are never zero, so Seurat's `DotPlot()` shows every gene as 100% expressed. Seurat 5's `VlnPlot()` needs
 #' `layer = "data"` if the default assay was never normalised, and its default `FindVariableFeatures()` needs counts, so
 #' run that on the raw assay.
 #'
@@ -34,8 +37,7 @@
 #' @param method `"local"` (see [fitLocal()]), `"posterior"` ([fitPosterior()]), `"dewakss"` ([fitDewakss()]),
 #'   `"decipher"` ([fitDecipher()]) or `"vae"` ([fitVae()]), fitted afresh with `...`; or a fit. Without `...`, the
 #'   network of [runDecipher()] or [runVae()] is used as it is, if all the cells are among its own.
-#'   [compareDenoisers()] shows which
-#'   method suits your data.
+#'   [compareDenoisers()] shows which method suits your data.
 #' @param summary What to report of each value's posterior: `"mean"`, `"mode"`, `"sample"` (one draw) or `"variance"`.
 #'   With a pair such as `c("mean", "sample")`, the second applies to the zeros of gated models, so only the
 #'   posterior takes one.
@@ -52,6 +54,8 @@
 #'   Seurat's `scale.data` is not. For input that is not the RNA, the default is
 #'   `"<assay>.denoised"`.
 #' @param ... Passed to the function that fits `method`.
+#' @param groups For the local method: one or two labels of the cells whose differences are kept, by default the
+#'   object's own samples; `FALSE` for none. See [fitLocal()].
 #' @param from In place of `method`, the name of a fit that is stored in `x`. By default it is applied to the assay
 #'   that it came from.
 #' @return For a matrix, the genes x cells result. For a container, `x` with the result as a new assay and the fit kept
@@ -79,6 +83,7 @@ denoise <- function(
   layer = NULL,
   depth = NULL,
   block = NULL,
+  groups = NULL,
   from = NULL,
   path = NULL,
   assumeCounts = FALSE,
@@ -90,9 +95,10 @@ denoise <- function(
   session <- .session(threads, verbose, seed, BPPARAM)
   isNamed <- .checkString(name) != "denoised"
   path <- .checkOutputPath(output, path)
-  chosen <- .chooseMethod(x, if (!missing(method)) method, from, list(...))
+  settings <- c(list(...), if (!is.null(groups)) list(groups = groups))
+  chosen <- .chooseMethod(x, if (!missing(method)) method, from, settings)
   request <- .checkRequest(summary, scale, .traits(chosen$method))
-  arguments <- list(genes = genes, output = output, name = name, path = path, depth = depth, block = block, ...)
+  arguments <- c(list(genes = genes, output = output, name = name, path = path, depth = depth, block = block), settings)
 
   # All that can be refused without the counts is refused before they are read.
   input <- .openFor(chosen, x, session, assay, layer, depth, block)
@@ -205,7 +211,8 @@ denoise <- function(
     recipe = recipe,
     cells = lined$cells,
     depth = if (all(depth > 0)) depth,
-    factors = factors[lined$cells]
+    factors = factors[lined$cells],
+    perMolecule = input$fromReads$perMolecule[lined$cells]
   )
 }
 
@@ -226,6 +233,7 @@ denoise <- function(
     parameterSource = recipe[["parameterSource"]],
     logBase = recipe[["logBase"]],
     factors = result$factors,
+    perMolecule = result$perMolecule,
     counts = .signCounts(input, rows),
     signature = .signMatrix(result$values, session, attr(recipe, "id"), result$cells)
   )

@@ -29,12 +29,13 @@
 #' @inheritParams limpid-arguments
 #' @param methods A list, or a vector of names. Each entry is one of the following, and its row takes its name in the
 #'   list, or else its method's.
-#'   * The name of a method of [denoise()], which is fitted with its defaults, `depth` and `block`.
+#'   * The name of a method of [denoise()], which is fitted with its defaults, `depth`, `block` and `groups`.
 #'   * A fit of `x`, which is fitted again on the training molecules with its own settings. Networks are fitted on all
 #'     the genes scored.
 #'   * A function that takes the training counts (a `dgCMatrix`) and returns a matrix of the same shape on a *linear*
 #'     scale, so undo any logarithm or square root. It may be dense, sparse or a `DelayedMatrix`.
 #' @param prop The share of molecules that the methods see, from 0.01 to 0.99.
+#' @param groups For the entry `"local"`, as in [fitLocal()]: by default the object's own samples.
 #' @param ... Unused.
 #' @return A data frame with a row for each method; see below. `plot()` gives a ggplot of the gains.
 #' @references Batson, Royer and Webber (2019). Molecular cross-validation for single-cell RNA-seq. *bioRxiv* 786269.
@@ -56,12 +57,17 @@ compareDenoisers <- function(
   seed = NULL,
   threads = NULL,
   verbose = NULL,
-  assumeCounts = FALSE
+  assumeCounts = FALSE,
+  groups = NULL
 ) {
   session <- .session(threads, verbose, seed)
   prop <- .checkNumber(prop, 0.01, 0.99)
   methods <- .nameMethods(methods)
-  split <- .holdOut(.readInput(x, session, assay, layer, depth, block, assumeCounts, "exact"), prop, session)
+  given <- Filter(Negate(is.null), list(groups = groups))
+  .refuseIdle(!any(vapply(methods, identical, NA, "local")), "groups", given, "the entry \"local\"", "add that entry")
+  input <- .openInput(x, session, assay, layer, depth, block)
+  groups <- .resolveGroups(groups, input)
+  split <- .with(.holdOut(.loadCounts(input, session, assumeCounts, "exact"), prop, session), groups = groups)
   # Notes on a fit that is thrown away would only mislead.
   quiet <- .quiet(session)
 

@@ -76,6 +76,9 @@
 .scoreMethod <- function(method, split, session) {
   carried <- if (.isFit(method)) .carrySettings(method, split)
   method <- .methods()[[if (.isFit(method)) method$method else method]](as.list(carried$settings))
+  if (is.null(carried) && !is.null(split$groups) && "groups" %in% names(method$settings)) {
+    method$settings$groups <- .subsetCells(split$groups, split$cells)
+  }
   depth <- .trainingDepth(carried$depth %||% split$whole$givenDepth, split)
   input <- .with(split$input, givenDepth = depth, block = carried$block %||% split$input$block)
   if (!"counts" %in% .traits(method)$scales) {
@@ -91,7 +94,9 @@
 }
 
 .subsetCells <- function(setting, cells) {
-  if (is.list(setting)) {
+  if (is.data.frame(setting)) {
+    list2DF(lapply(setting, `[`, cells))
+  } else if (is.list(setting)) {
     if (!identical(cells, seq_len(nrow(setting$index)))) {
       .stop("Its lists of neighbours include cells that are not scored. Fit it on cells with more counts.")
     }

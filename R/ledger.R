@@ -71,17 +71,20 @@
     return(arguments)
   }
   perCell <- c("sample", "condition", "clusters", "block", "batch", "components", "validation", "depth", "capture")
-  Map(arguments, names(arguments), f = function(value, name) {
-    if (name %in% c("cells", "at") && (is.numeric(value) || is.logical(value))) {
+  tie <- function(value, name) {
+    if (name == "groups" && is.list(value) && is.null(.givenRowNames(value))) {
+      lapply(value, tie, name)
+    } else if (name %in% c("cells", "at") && (is.numeric(value) || is.logical(value))) {
       cells[.resolveCells(value, input, name)]
-    } else if (!name %in% c(perCell, "dimred", "v1", "v2") || NROW(value) != length(cells)) {
+    } else if (!name %in% c(perCell, "groups", "dimred", "v1", "v2") || NROW(value) != length(cells)) {
       value
     } else if (is.null(dim(value))) {
       stats::setNames(.perCell(value, input, name), cells)
     } else {
       `rownames<-`(value, if (any(rownames(value) %in% cells)) rownames(value) else cells)
     }
-  })
+  }
+  Map(tie, arguments, names(arguments))
 }
 
 # The records that may describe what `x` holds under this name.

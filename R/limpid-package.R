@@ -3,6 +3,7 @@
 #' |---|---|---|
 #' | denoise | [denoise()], [plotDenoised()] | `"limpid"`, `"seurat"` |
 #' | see whether it helped | [compareDenoisers()], [checkDenoised()] | `"choosing"` |
+#' | find rare programs | [rarePrograms()] | `"choosing"` |
 #' | correlate genes | [geneCorrelations()] | `"choosing"` |
 #' | embed and follow cells | [runDecipher()], [runTrajectory()] | `"trajectories"` |
 #' | compare conditions | [runVae()], [runAbundance()] | `"abundance"` |

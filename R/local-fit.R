@@ -8,13 +8,30 @@
 #' near and of wider neighbours, and regressions on the PCs; none of them uses the entry itself. A gene that its
 #' neighbours do not predict keeps its mean. The prior has a heavy tail, so a count that is far from it is believed.
 #'
+#' Neighbours blur whatever the PCA does not see, so the prior is then corrected three times, again without the entry:
+#' for the differences between `groups`; by a curve for each gene, which takes a marker out of cells where it is off;
+#' and for [rarePrograms()]. Cells with the very same counts are fitted once.
+#'
+#' @section Groups:
+#' Without labels, a change that is small or in few genes is mostly smoothed away, since cells of both conditions are
+#' then each other's neighbours. With `groups`, each gene may differ between them, overall and within cell states, as
+#' far as its counts show that it does. Labels that mean nothing cost nearly nothing. Unlike `block`, groups still share
+#' what they have in common. Use them with an integrated `dimred` above all, since that hides the conditions.
+#'
+#' * The sample alone is usually enough: the fit looks for the two halves in which the samples differ most.
+#' * A second label is taken as the condition if it is constant within the other, and otherwise as the cell type. Give
+#'   the condition if there are many small samples, and the types to keep markers out of types that look alike.
+#' * By default the groups are the object's own samples: the split layers of a Seurat assay, or else the first of the
+#'   columns `sample`, `sample_id` and `orig.ident`, in any letter case, that has several values. One that has a missing
+#'   value, or a median of under 10 cells for each, is passed over. `print()` says which was taken.
+#'
 #' @section Limits:
-#' * **Weak rare types are largely erased.** A few cells with strong, well-expressed markers keep most of their fold
-#'   change. With modest or weakly expressed markers they lose most of it, since the PCA hardly finds such a group. More
-#'   `pcs` help a little. Look for rare types in the raw counts too.
-#' * Means of neighbouring cells share noise, which shows as some correlation between genes. Use [drawCounts()] for
-#'   correlation and network work, and the **raw counts for tests between groups**.
-#' * Without `block` or `dimred`, batch effects are kept as though they were biology.
+#' * A few genes that change in one type of one condition are still mostly lost, and so is a rise of about twofold in a
+#'   rare type. [checkDenoised()] finds the larger losses.
+#' * Means of neighbouring cells share noise, which shows as some correlation between genes. Use [geneCorrelations()] or
+#'   [drawCounts()] for correlation and network work, and the **raw counts for tests**, with `groups` too.
+#' * Batch effects are kept as though they were biology. To smooth over them, give a corrected `dimred` and
+#'   `groups = FALSE`, or only the condition as `groups`.
 #'
 #' @inheritParams limpid-arguments
 #' @param folds The number of gene folds, up to 20. One is faster and nearly as accurate, but invents more correlation
@@ -26,6 +43,8 @@
 #' @param totalMolecules The assumed number of mRNA molecules in a cell; see [fitPosterior()].
 #' @param dimred An embedding to use in place of the PCA, such as a batch-corrected one: the name of one in `x`, or a
 #'   matrix with cells in rows. It has seen every gene, so there is one fold.
+#' @param groups One or two labels whose differences are kept: names of cell columns, a vector, or a list or data frame
+#'   of vectors. By default the object's own samples; `FALSE` for none.
 #' @return A fit; see [limpidLocal] for its methods. It applies only to the counts that it was made from, in any
 #'   order.
 #' @references The prior joins those of SCRIBE (see [fitPosterior()]) and DEWAKSS (see [fitDewakss()]).

@@ -49,6 +49,11 @@ print.limpidLocal <- function(x, ...) {
     " wide, in ",
     span(function(block) nrow(block$slopes) - 1L),
     if (is.null(x$settings$dimred)) c(" PCs; ", .counted(x$settings$folds, "gene fold")) else " dimensions of `dimred`",
+    "\nDifferences kept: ",
+    if (is.null(x$settings[["groups"]])) "no `groups`" else .describeGroups(x$settings$groups),
+    if (!is.null(x$blocks[[1L]][["programs"]])) {
+      c("; ", .counted(sum(lengths(lapply(x$blocks, `[[`, "programs"))), "rare program"))
+    },
     "\nThe prior of a typical molecule: ",
     paste0(round(100 * shares), "% ", .localSources, collapse = ", "),
     "\nMedian shape: ",

@@ -6,7 +6,7 @@
 #'
 #' A program has at least 3 cells, and a rise of about threefold or more. Rare types that the PCA already sees are kept
 #' without being programs, so **an empty list does not mean that there are no rare cells**. A program may be technical,
-#' such as doublets or stress. At most 40 are kept in each block, each with at most 100 genes.
+#' such as doublets or stress. At most 30 are kept in each block, each with at most 100 genes.
 #'
 #' @param x A local fit, or a `SingleCellExperiment` or `Seurat` object that holds one. Of an object that was subset
 #'   since, only the cells and genes that it still has are listed.
@@ -15,7 +15,7 @@
 #' @inheritParams limpid-arguments
 #' @return A data frame with a row for each program, the best first:
 #' * `block`, if the fit has blocks.
-#' * `score`: the evidence, in natural log units. Counts without structure seldom reach 30, the least that is kept.
+#' * `score`: the evidence, in natural log units. Counts without structure seldom reach 20, the least that is kept.
 #' * `fold`: the molecules that the program's cells hold of its genes, over those expected without it.
 #' * `cells` and `genes`: lists of names, or else of positions, the likeliest first.
 #' @examples

@@ -86,6 +86,8 @@
   values <- vapply(settings, FUN.VALUE = "", function(value) {
     if (is.factor(value)) {
       paste0(.counted(nlevels(value), "label"), ": ", .listSome(levels(value)))
+    } else if (is.data.frame(value)) {
+      .describeGroups(value)
     } else if (!is.null(dim(value))) {
       paste("a matrix of", paste(.number(dim(value)), collapse = " x "))
     } else if (!is.atomic(value)) {

@@ -24,6 +24,14 @@ nullSets <- function(bed = testBed(), ercc = readSet("ercc_zheng", leastCells = 
   )
 }
 
+# Draws `n` cells, and deals each gene's counts to them at random.
+shuffled <- function(counts, n) {
+  byGene <- Matrix::t(counts[, sample(ncol(counts), n, replace = n > ncol(counts))])
+  cells <- unlist(lapply(diff(byGene@p), sample.int, n = n))
+  counts <- Matrix::sparseMatrix(rep(seq_len(ncol(byGene)), diff(byGene@p)), cells, x = byGene@x)
+  counts[, Matrix::colSums(counts) > 0]
+}
+
 # The percentage of gene pairs that correlate above 0.2, after dividing by the raw depth.
 falseCorrelation <- function(null, denoiser) {
   values <- as.matrix(denoiser(null$counts))[null$scored, ]

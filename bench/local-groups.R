@@ -16,7 +16,7 @@ labelledSplit <- function(set, prop = 0.5) {
 sumsBy <- function(values, labels) t(rowsum(t(as.matrix(values)), labels))
 
 # The log fold changes between the conditions within each type, where the held-out molecules show one beyond doubt:
-# the sum of those of `values` over that of the training counts.
+# the slope of those of `values` on the held-out ones, over that of the training counts.
 effectKept <- function(values, split) {
   sizes <- table(split$cells$type, split$cells$condition)
   changes <- lapply(rownames(sizes)[apply(sizes, 1L, min) >= 15L], function(type) {
@@ -27,8 +27,8 @@ effectKept <- function(values, split) {
       cbind(log2(sums[, 2L] / sums[, 1L] * depth[1L] / depth[2L]), sqrt(rowSums(1 / sums)) / log(2))
     }
     truth <- change(split$test, split$test)
-    both <- sign(truth[, 1L]) * cbind(change(values, split$train)[, 1L], change(split$train, split$train)[, 1L])
-    both[abs(truth[, 1L]) > pmax(4 * truth[, 2L], 0.5), , drop = FALSE]
+    both <- truth[, 1L] * cbind(change(values, split$train)[, 1L], change(split$train, split$train)[, 1L])
+    both[abs(truth[, 1L]) > 4 * truth[, 2L], , drop = FALSE]
   })
   totals <- colSums(do.call(rbind, changes))
   totals[1L] / totals[2L]
@@ -62,7 +62,8 @@ markerLeak <- function(values, split) {
   }
   truth <- ratesOf(split$test, split$test)
   top <- cbind(seq_len(nrow(truth)), max.col(truth, "first"))
-  isLow <- truth < 0.05 * truth[top] & outer(truth[top], c(rowsum(Matrix::colSums(split$test), split$cells$type))) >= 100
+  isLow <- truth < 0.05 * truth[top] &
+    outer(truth[top], c(rowsum(Matrix::colSums(split$test), split$cells$type))) >= 100
   rates <- ratesOf(values, split$train)
   100 * mean((rates / rates[top])[isLow])
 }
@@ -104,4 +105,31 @@ benchLocalMarkers <- function() {
       1e4 * sum(values["CD8B", cells]) / sum(split$train[, cells])
     })
   )
+}
+
+# The share of cells whose type is the commonest among their 15 nearest, in 30 PCs of the log values.
+labelAccuracy <- function(values, split) {
+  logs <- log1p(t(as.matrix(values)) / Matrix::colSums(split$train) * mean(Matrix::colSums(split$train)))
+  nearest <- BiocNeighbors::findKNN(irlba::prcomp_irlba(logs, 30L)$x, 15L)$index
+  mean(apply(nearest, 1L, function(cells) names(which.max(table(split$cells$type[cells])))) == split$cells$type)
+}
+
+# The percentage of genes with p < 0.05 between the halves of 16 random `samples`, by a t-test of their log rates.
+falsePositives <- function(values, samples, depth) {
+  rates <- log(sweep(sumsBy(values, samples) + 0.5, 2L, c(rowsum(depth, samples)), "/"))
+  100 * mean(apply(rates, 1L, function(rate) stats::t.test(rate[1:8], rate[9:16])$p.value) < 0.05)
+}
+
+benchLocalUses <- function() {
+  reportTable("Local: clustering and pseudobulk", c("Data", "Figure", "Raw", "Denoised", "With the samples as groups"))
+  for (set in chosenSets(c("pbmc_facs", "kang_2cond", "aml_vangalen"))) {
+    split <- labelledSplit(set, 0.99)
+    samples <- sample(16L, ncol(split$train), replace = TRUE)
+    values <- list(split$train, byLimpid("local")(split$train), byLimpid("local", groups = samples)(split$train))
+    reportRow(set, "label accuracy", round(vapply(values[1:2], labelAccuracy, 0, split), 3L), "")
+    # Random samples of one type differ by noise alone.
+    cells <- split$cells$type == names(which.max(table(split$cells$type)))
+    false <- function(values) falsePositives(values[, cells], samples[cells], Matrix::colSums(split$train)[cells])
+    reportRow(set, "false positives (%)", round(vapply(values, false, 0), 1L))
+  }
 }

@@ -83,12 +83,30 @@ benchLocalChecks <- function() {
 benchLocalRare <- function() {
   reportTable(
     "Local: share of the log fold change kept",
-    c("Cells", "Fold", "Markers' rank", "Local (8 seeds)", "Prototype (1 seed)", "MAGIC (1 seed)")
+    c("Cells", "Fold", "Markers' rank", "Local (8 seeds)", "F1 of its program", "Prototype (1 seed)", "MAGIC (1 seed)")
   )
   bed <- testBed()
   for (case in list(c(20, 8, 300), c(10, 8, 300), c(20, 4, 300), c(20, 8, 950))) {
     kept <- function(denoiser, seeds) round(markersKept(denoiser, bed, case[1L], case[2L], case[3L], seeds), 2L)
-    reportRow(case + c(0, 0, 50), kept(byLimpid("local"), 3:10), kept(byPrototype, 3L), kept(byMagic, 3L))
+    found <- double()
+    local <- kept(seeds = 3:10, function(counts, rare) {
+      fit <- fitLocal(counts, verbose = FALSE)
+      f1 <- function(cells) 2 * length(intersect(cells, rare)) / length(c(cells, rare))
+      found <<- c(found, max(0, vapply(rarePrograms(fit)$cells, f1, 0)))
+      byLimpid(fit)(counts)
+    })
+    peers <- vapply(c(byPrototype, byMagic), function(peer) kept(function(counts, rare) peer(counts), 3L), 0)
+    reportRow(case + c(0, 0, 50), local, round(mean(found), 2L), peers)
+  }
+}
+
+benchLocalShuffled <- function() {
+  reportTable("Local: rare programs in shuffled counts", c("Data", "Cells", "Runs", "Runs with a program"))
+  sets <- list("pbmc_facs, 3,000 genes" = asSparse(testBed()), aml_vangalen = readSet("aml_vangalen"))
+  set.seed(1L)
+  for (case in list(c(1, 500, 20), c(1, 2000, 20), c(2, 500, 20), c(1, 1e4, 5), c(2, 12811, 2), c(1, 1e5, 2))) {
+    found <- replicate(case[3L], nrow(rarePrograms(fitLocal(shuffled(sets[[case[1L]]], case[2L]), verbose = FALSE))))
+    reportRow(names(sets)[case[1L]], figure(case[2:3], 5L), sum(found > 0))
   }
 }
 

@@ -20,6 +20,7 @@ otherCalls <- alist(
   `denoise()` = x <- denoise(x, local, output = "lazy"),
   `drawCounts()` = drawCounts(x, local),
   `geneCorrelations()` = geneCorrelations(x, 1:2000),
+  `rarePrograms()` = rarePrograms(x),
   `checkDenoised()` = suppressWarnings(checkDenoised(x, "cellType")),
   `parameterDraws()` = parameterDraws(posterior, x = x),
   `simulate()` = simulate(posterior),

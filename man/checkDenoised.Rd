@@ -49,7 +49,7 @@ of them share is not seen. Tests between groups belong on the raw counts in any 
 
 Variances cannot be checked, nor can DEWAKSS with \code{transform = "none"}. Molecules need their fit, which knows the
 captures. Freeman-Tukey values are turned back as means of Poisson counts, which is only approximate. A lazy or HDF5
-result is read a tile at a time.
+result is read a tile at a time. Read counts are judged, and their totals given, as molecules.
 }
 \examples{
 sce <- mockCells(nCells = 400, nGenes = 300, seed = 1)

@@ -16,7 +16,8 @@ compareDenoisers(
   seed = NULL,
   threads = NULL,
   verbose = NULL,
-  assumeCounts = FALSE
+  assumeCounts = FALSE,
+  groups = NULL
 )
 
 \method{plot}{limpidComparison}(x, ...)
@@ -28,7 +29,7 @@ the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 \item{methods}{A list, or a vector of names. Each entry is one of the following, and its row takes its name in the
 list, or else its method's.
 \itemize{
-\item The name of a method of \code{\link[=denoise]{denoise()}}, which is fitted with its defaults, \code{depth} and \code{block}.
+\item The name of a method of \code{\link[=denoise]{denoise()}}, which is fitted with its defaults, \code{depth}, \code{block} and \code{groups}.
 \item A fit of \code{x}, which is fitted again on the training molecules with its own settings. Networks are fitted on all
 the genes scored.
 \item A function that takes the training counts (a \code{dgCMatrix}) and returns a matrix of the same shape on a \emph{linear}
@@ -59,6 +60,8 @@ an interactive session, and nothing while knitting. Whatever changes the meaning
 
 \item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
 normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
+
+\item{groups}{For the entry \code{"local"}, as in \code{\link[=fitLocal]{fitLocal()}}: by default the object's own samples.}
 
 \item{...}{Unused.}
 }

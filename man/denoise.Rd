@@ -17,6 +17,7 @@ denoise(
   layer = NULL,
   depth = NULL,
   block = NULL,
+  groups = NULL,
   from = NULL,
   path = NULL,
   assumeCounts = FALSE,
@@ -33,8 +34,7 @@ the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 \item{method}{\code{"local"} (see \code{\link[=fitLocal]{fitLocal()}}), \code{"posterior"} (\code{\link[=fitPosterior]{fitPosterior()}}), \code{"dewakss"} (\code{\link[=fitDewakss]{fitDewakss()}}),
 \code{"decipher"} (\code{\link[=fitDecipher]{fitDecipher()}}) or \code{"vae"} (\code{\link[=fitVae]{fitVae()}}), fitted afresh with \code{...}; or a fit. Without \code{...}, the
 network of \code{\link[=runDecipher]{runDecipher()}} or \code{\link[=runVae]{runVae()}} is used as it is, if all the cells are among its own.
-\code{\link[=compareDenoisers]{compareDenoisers()}} shows which
-method suits your data.}
+\code{\link[=compareDenoisers]{compareDenoisers()}} shows which method suits your data.}
 
 \item{summary}{What to report of each value's posterior: \code{"mean"}, \code{"mode"}, \code{"sample"} (one draw) or \code{"variance"}.
 With a pair such as \code{c("mean", "sample")}, the second applies to the zeros of gated models, so only the
@@ -67,6 +67,9 @@ Or the layer of an .h5ad.}
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
+\item{groups}{For the local method: one or two labels of the cells whose differences are kept, by default the
+object's own samples; \code{FALSE} for none. See \code{\link[=fitLocal]{fitLocal()}}.}
+
 \item{from}{In place of \code{method}, the name of a fit that is stored in \code{x}. By default it is applied to the assay
 that it came from.}
 
@@ -98,9 +101,12 @@ Replaces each count with an estimate of the expression behind it. By default the
 container does it, so it can stand in for \code{logcounts} or Seurat's \code{data}.
 }
 \details{
-Denoised values suit plots, embeddings and clustering. They share information between cells, so \strong{tests between
-groups belong on the raw counts}, and correlation and network work on \code{\link[=drawCounts]{drawCounts()}} from a local fit. Means are
-never zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs
+Denoised values help to \strong{show} genes, and \code{\link[=geneCorrelations]{geneCorrelations()}} to \strong{correlate} them. They do not help clustering,
+which is as good on the log counts. They share information between cells, so they are \strong{never a basis for tests},
+not even summed into pseudobulk, or with \code{groups}: test the raw counts. \code{\link[=checkDenoised]{checkDenoised()}} shows where a group's mean
+was changed.
+
+Means are never zero, so Seurat's \code{DotPlot()} shows every gene as 100\% expressed. Seurat 5's \code{VlnPlot()} needs
 \code{layer = "data"} if the default assay was never normalised, and its default \code{FindVariableFeatures()} needs counts, so
 run that on the raw assay.
 }

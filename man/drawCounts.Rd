@@ -74,8 +74,11 @@ attribute \code{made} says how they were made, for \code{\link[=exportH5AD]{expo
 }
 \description{
 Each data set is one draw of every true count from its posterior. Unlike means, draws keep the noise that the counts
-could not remove. So draws from a local fit are the input for \strong{correlations between genes and for networks}: run
-the analysis on each, and see what varies between them. A posterior fit with one component takes genes to be
+could not remove. So draws from a local fit are the input for \strong{networks and other measures of dependence}: run
+the analysis on each, and see what varies between them. For plain correlations use \code{\link[=geneCorrelations]{geneCorrelations()}}.
+}
+\details{
+A posterior fit with one component takes genes to be
 independent, so its draws correlate less than the raw counts do. \strong{Tests between groups belong on the raw counts},
 since draws share information between cells just as means do.
 }

@@ -20,7 +20,8 @@ fitLocal(
   seed = NULL,
   threads = NULL,
   verbose = NULL,
-  BPPARAM = NULL
+  BPPARAM = NULL,
+  groups = NULL
 )
 }
 \arguments{
@@ -67,6 +68,9 @@ under package checks, and one inside a parallel worker.}
 an interactive session, and nothing while knitting. Whatever changes the meaning of a result is a warning.}
 
 \item{BPPARAM}{A BiocParallel back end, for the work that splits cleanly; see \link{limpid-large}.}
+
+\item{groups}{One or two labels whose differences are kept: names of cell columns, a vector, or a list or data frame
+of vectors. By default the object's own samples; \code{FALSE} for none.}
 }
 \value{
 A fit; see \link{limpidLocal} for its methods. It applies only to the counts that it was made from, in any
@@ -81,16 +85,36 @@ Genes are dealt into \code{folds}. For each fold, cells are embedded by a PCA of
 that a count cannot choose its own neighbours. The prior mean of an entry mixes the gene's mean, the pooled counts of
 near and of wider neighbours, and regressions on the PCs; none of them uses the entry itself. A gene that its
 neighbours do not predict keeps its mean. The prior has a heavy tail, so a count that is far from it is believed.
+
+Neighbours blur whatever the PCA does not see, so the prior is then corrected three times, again without the entry:
+for the differences between \code{groups}; by a curve for each gene, which takes a marker out of cells where it is off;
+and for \code{\link[=rarePrograms]{rarePrograms()}}. Cells with the very same counts are fitted once.
 }
+\section{Groups}{
+
+Without labels, a change that is small or in few genes is mostly smoothed away, since cells of both conditions are
+then each other's neighbours. With \code{groups}, each gene may differ between them, overall and within cell states, as
+far as its counts show that it does. Labels that mean nothing cost nearly nothing. Unlike \code{block}, groups still share
+what they have in common. Use them with an integrated \code{dimred} above all, since that hides the conditions.
+\itemize{
+\item The sample alone is usually enough: the fit looks for the two halves in which the samples differ most.
+\item A second label is taken as the condition if it is constant within the other, and otherwise as the cell type. Give
+the condition if there are many small samples, and the types to keep markers out of types that look alike.
+\item By default the groups are the object's own samples: the split layers of a Seurat assay, or else the first of the
+columns \code{sample}, \code{sample_id} and \code{orig.ident}, in any letter case, that has several values. One that has a missing
+value, or a median of under 10 cells for each, is passed over. \code{print()} says which was taken.
+}
+}
+
 \section{Limits}{
 
 \itemize{
-\item \strong{Weak rare types are largely erased.} A few cells with strong, well-expressed markers keep most of their fold
-change. With modest or weakly expressed markers they lose most of it, since the PCA hardly finds such a group. More
-\code{pcs} help a little. Look for rare types in the raw counts too.
-\item Means of neighbouring cells share noise, which shows as some correlation between genes. Use \code{\link[=drawCounts]{drawCounts()}} for
-correlation and network work, and the \strong{raw counts for tests between groups}.
-\item Without \code{block} or \code{dimred}, batch effects are kept as though they were biology.
+\item A few genes that change in one type of one condition are still mostly lost, and so is a rise of about twofold in a
+rare type. \code{\link[=checkDenoised]{checkDenoised()}} finds the larger losses.
+\item Means of neighbouring cells share noise, which shows as some correlation between genes. Use \code{\link[=geneCorrelations]{geneCorrelations()}} or
+\code{\link[=drawCounts]{drawCounts()}} for correlation and network work, and the \strong{raw counts for tests}, with \code{groups} too.
+\item Batch effects are kept as though they were biology. To smooth over them, give a corrected \code{dimred} and
+\code{groups = FALSE}, or only the condition as \code{groups}.
 }
 }
 

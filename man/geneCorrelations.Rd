@@ -20,8 +20,8 @@ geneCorrelations(
 )
 }
 \arguments{
-\item{x}{Raw UMI counts: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or the path of
-a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
+\item{x}{Raw counts, of UMIs or reads: a matrix (dense or sparse), a \code{SingleCellExperiment}, a \code{Seurat} object, or
+the path of a 10x folder, a 10x .h5 or an .h5ad (see \link{limpid-files}).}
 
 \item{genes}{The genes to correlate.}
 
@@ -42,7 +42,8 @@ Or the layer of an .h5ad.}
 
 \item{block}{Per cell: a label. Cells of different blocks share no information.}
 
-\item{assumeCounts}{Take the values as counts even if they look normalised or logged.}
+\item{assumeCounts}{Take the values as they are, as counts of molecules with cells in columns, even if they look
+normalised, transposed, unfiltered or like reads; see \link{limpid-arguments}.}
 
 \item{seed}{A whole number. By default it is drawn from R's generator when one is needed, so \code{\link[=set.seed]{set.seed()}} works.
 On one type of CPU, a seed gives the same bits at any number of threads.}

@@ -13,6 +13,7 @@ Denoises single-cell RNA-seq counts held in a matrix, a 'SingleCellExperiment' o
    To \tab Call \tab \code{vignette()} \cr
    denoise \tab \code{\link[=denoise]{denoise()}}, \code{\link[=plotDenoised]{plotDenoised()}} \tab \code{"limpid"}, \code{"seurat"} \cr
    see whether it helped \tab \code{\link[=compareDenoisers]{compareDenoisers()}}, \code{\link[=checkDenoised]{checkDenoised()}} \tab \code{"choosing"} \cr
+   find rare programs \tab \code{\link[=rarePrograms]{rarePrograms()}} \tab \code{"choosing"} \cr
    correlate genes \tab \code{\link[=geneCorrelations]{geneCorrelations()}} \tab \code{"choosing"} \cr
    embed and follow cells \tab \code{\link[=runDecipher]{runDecipher()}}, \code{\link[=runTrajectory]{runTrajectory()}} \tab \code{"trajectories"} \cr
    compare conditions \tab \code{\link[=runVae]{runVae()}}, \code{\link[=runAbundance]{runAbundance()}} \tab \code{"abundance"} \cr

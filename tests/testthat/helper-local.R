@@ -63,7 +63,10 @@ denseGroups <- function(counts, mean, block) {
       inSet <- function(values) stats::ave(values, set, FUN = sum)
       scale <- pmin(pmax(inSet(ownMean) / sum(ownMean) / (inSet(shares) / sum(shares)), 1 / 64, na.rm = TRUE), 1)
       strength <- scale * level$strengths[level$genes == gene - 1L]
-      coarser <- Filter(function(other) max(level$classes) >= max(other$classes) && level$states >= other$states, earlier)
+      coarser <- Filter(
+        function(other) max(level$classes) >= max(other$classes) && level$states >= other$states,
+        earlier
+      )
       rest <- (inSet(ownMean) - ownMean) * Reduce(`*`, lapply(coarser, `[[`, "change"), 1)
       with <- (inSet(own) + strength) / (inSet(ownMean) + strength)
       without <- (inSet(own) - own + strength) / (rest + strength)

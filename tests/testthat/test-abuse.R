@@ -229,6 +229,7 @@ test_that("every argument, at and past its range, gives a finite result or a ref
     plotDiffAbundance = list(x = held),
     plotGenePatterns = list(x = held, genes = 1L),
     plotTrajectory = list(x = held),
+    rarePrograms = list(x = held),
     rotateDecipher = list(x = held, v1 = "pseudotime"),
     runAbundance = list(x = held, sample = "sample", condition = "condition", dimred = "decipherZ"),
     runDecipher = list(x = x, fit = fits$decipher),

@@ -162,7 +162,10 @@ test_that("rare programs are listed by the names that their cells and genes have
   changed <- sce[, 700:13]
   colnames(changed) <- paste0("new.", colnames(changed))
   expect_setequal(rarePrograms(changed)$cells[[1L]], paste0("new.", planted$cells[-(1:2)]))
-  expect_identical(rarePrograms(sce[rownames(sce) != planted$genes[1L], ])$genes[[1L]], setdiff(programs$genes[[1L]], planted$genes[1L]))
+  expect_identical(
+    rarePrograms(sce[rownames(sce) != planted$genes[1L], ])$genes[[1L]],
+    setdiff(programs$genes[[1L]], planted$genes[1L])
+  )
   expect_identical(nrow(rarePrograms(sce[, -(11:16)])), nrow(programs) - 1L)
 
   expectRefusal(rarePrograms(smallCounts()), "fitLocal()")

@@ -1,6 +1,7 @@
 //! Genes of like strength form a bin, and share information about their weights and shapes.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
@@ -18,8 +19,10 @@ use crate::{Progress, Result};
 
 const BINS: usize = 10;
 const LEAST_BIN_GENES: usize = 100;
-/// A bin with more non-zero counts than this is fitted on a sample of the cells.
-const MOST_ENTRIES: f64 = 6e6;
+/// The weights of a bin with more non-zero counts than this are fitted on a sample of the cells.
+const MOST_ENTRIES: f64 = 2e6;
+/// Bins share a pass up to this many non-zero counts.
+const SHARED_ENTRIES: f64 = 2.0 * MOST_ENTRIES;
 /// Even a sample's neighbours are nearly all cells, so a bin with more entries than this is cut up.
 pub const MOST_POOLED: f64 = 1.5e8;
 /// Side by side, passes and folds hide each other's serial steps, but add up their memory. So with more
@@ -33,6 +36,8 @@ pub struct Pass {
     sizes: Vec<usize>,
     /// About how many non-zero counts the genes have.
     pub entries: f64,
+    /// With few molecules, a slab of all cells is made once and kept.
+    kept: Option<OnceLock<Arc<Slab>>>,
 }
 
 pub struct Passes {
@@ -56,7 +61,7 @@ impl Passes {
     pub fn new(ranked: &[usize], totals: &[f64], n_cells: usize) -> Self {
         let (len, n_cells) = (ranked.len(), n_cells as f64);
         let bins = (len / LEAST_BIN_GENES).clamp(1, BINS).max(len.div_ceil(SLAB_GENES));
-        let mut all: Vec<Pass> = Vec::new();
+        let (mut all, are_few) = (Vec::<Pass>::new(), totals.iter().sum::<f64>() <= FEW_MOLECULES);
         let bins = (0..bins).map(|bin| &ranked[bin * len / bins..(bin + 1) * len / bins]);
         // The first gene is the densest.
         let within_memory = |genes: &[usize]| {
@@ -72,20 +77,18 @@ impl Passes {
         for genes in bins {
             let entries: f64 = genes.iter().map(|&gene| seen(totals[gene], n_cells)).sum();
             let is_full = |pass: &Pass| {
-                pass.genes.len() + genes.len() > SLAB_GENES || pass.entries + entries > MOST_ENTRIES
+                pass.genes.len() + genes.len() > SLAB_GENES
+                    || pass.entries + entries > SHARED_ENTRIES
             };
             if all.last().is_none_or(is_full) {
-                all.push(Pass::default());
+                all.push(Pass { kept: are_few.then(OnceLock::new), ..Pass::default() });
             }
             let pass = all.last_mut().expect("one was just added");
             pass.genes.extend(genes);
             pass.sizes.push(genes.len());
             pass.entries += entries;
         }
-        Self {
-            all,
-            in_turn: if totals.iter().sum::<f64>() > FEW_MOLECULES { usize::MAX } else { 1 },
-        }
+        Self { all, in_turn: if are_few { 1 } else { usize::MAX } }
     }
 
     /// What `work` gives for each gene, in their ranked order.
@@ -109,12 +112,34 @@ impl Pass {
         })
     }
 
+    /// Of the cells, for the weights.
+    fn sampled_share(&self) -> f64 {
+        (MOST_ENTRIES * self.sizes.len() as f64 / self.entries).min(1.0)
+    }
+
+    /// Its genes, for at least these `cells`.
+    pub fn slab(
+        &self,
+        of: &Neighborhoods<'_>,
+        cells: &[usize],
+        progress: Progress<'_>,
+    ) -> Result<Arc<Slab>> {
+        let make = |cells: &[usize]| {
+            Slab::new(of, &GeneSelection::new(&self.genes), cells, progress.uncounted())
+                .map(Arc::new)
+        };
+        let Some(kept) = &self.kept else { return make(cells) };
+        let slab =
+            kept.get().cloned().map_or_else(|| make(&Vec::from_iter(0..of.shares.len())), Ok)?;
+        Ok(Arc::clone(kept.get_or_init(|| slab)))
+    }
+
     /// At the peak of [`Pass::fit`].
     pub fn bytes(&self, size: &Size, folds: usize) -> f64 {
         let size = size.of_genes(self.genes.iter().copied());
         let (making, kept) =
             slab_bytes(size.by_gene.iter().copied(), size.cells, size.cells, folds);
-        let share = (MOST_ENTRIES / self.entries).min(1.0);
+        let share = self.sampled_share();
         // Each gene's panels double as they grow, and a few blocks of cells wait to join them.
         let evidence = share * size.entries() * 1.5 * (size_of::<Panel>() / Row::LEN) as f64;
         let waiting =
@@ -128,12 +153,11 @@ impl Pass {
         neighborhoods: &Neighborhoods<'_>,
         progress: Progress<'_>,
     ) -> Result<Vec<(PerEstimate, f64)>> {
-        let (key, share) = (Key::new(0, Purpose::Local), MOST_ENTRIES / self.entries);
+        let (key, share) = (Key::new(0, Purpose::Local), self.sampled_share());
         let mut cells = tour(neighborhoods.folds[0].near)?;
         cells.retain(|&cell| key.at(cell).uniform() < share);
-        let selection = GeneSelection::new(&self.genes);
-        let slab = Slab::new(neighborhoods, &selection, &cells, progress.uncounted())?;
-        let evidence = Evidence::gather(&slab, &cells, progress.part(0.7))?;
+        let slab = self.slab(neighborhoods, &cells, progress)?;
+        let evidence = Evidence::gather(neighborhoods, &slab, &cells, progress.part(0.7))?;
         drop(slab);
 
         let mut fitted = Vec::new();

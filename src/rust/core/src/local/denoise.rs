@@ -33,6 +33,8 @@ struct PreparedBlock<'s, 'a> {
     prior: Prepared<'s, 'a>,
     /// The row of each place, or `usize::MAX` where there is none.
     rows: Vec<usize>,
+    /// The rows of genes that have no count in the block, and so are zero without any work.
+    unseen: Vec<usize>,
     chance: f32,
 }
 
@@ -43,11 +45,15 @@ impl<'s, 'a> Block<'s, 'a> {
         cells: &[usize],
         progress: Progress<'_>,
     ) -> Result<PreparedBlock<'s, 'a>> {
-        let prior = self.prior.prepare(selection, cells, progress)?;
+        let genes = selection.genes();
+        let is_seen = |&row: &usize| self.prior.neighborhoods.slopes[[genes[row], 0]] != 0.0;
+        let (seen, unseen): (Vec<usize>, _) = (0..genes.len()).partition(is_seen);
+        let selection = GeneSelection::new(&seen.iter().map(|&row| genes[row]).collect::<Vec<_>>());
+        let prior = self.prior.prepare(&selection, cells, progress)?;
         let mut rows = vec![usize::MAX; prior.slab.n_panels() * Row::LEN];
-        prior.slab.places.iter().enumerate().for_each(|(row, &place)| rows[place] = row);
+        prior.slab.places.iter().zip(seen).for_each(|(&place, row)| rows[place] = row);
         let chance = chance(self.prior.neighborhoods.slopes.ncols(), self.cells.len());
-        Ok(PreparedBlock { prior, rows, chance })
+        Ok(PreparedBlock { prior, rows, unseen, chance })
     }
 }
 
@@ -99,6 +105,9 @@ impl<'s, 'a> Local<'s, 'a> {
         let (mut laws, mut sampler) = (Vec::new(), None);
         for (block, (members, positions)) in blocks.iter().zip(self.by_block(cells)) {
             let Some(block) = block else { continue };
+            for &at in &members {
+                block.unseen.iter().for_each(|&row| columns[at][row] = 0.0);
+            }
             block.prior.visit(&positions, |member, strand, means| {
                 laws.resize(means.len(), Law::default());
                 update(strand, means, block.chance, &mut laws);
@@ -172,7 +181,7 @@ impl<'s, 'a> Local<'s, 'a> {
     }
 }
 
-/// The posteriors of one fold in one cell, and where their summaries go.
+/// The posteriors of one strand in one cell, and where their summaries go.
 struct Entries<'a> {
     laws: &'a [Law],
     rows: &'a [usize],

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use ndarray::ArrayView1;
 use rayon::prelude::*;
 
-use super::pool::{Forms, POOL_GENES, Pool, STRIP, Sums};
+use super::pool::{MIDDLING_MEAN, POOL_GENES, Pool, STRIP, STRONG_MEAN, Sums};
 use super::{ESTIMATES, GRAPHS, Neighborhoods, REGRESSIONS};
 use crate::graph::{Neighborhood, Sources, mark_neighbors};
 use crate::output::GeneSelection;
@@ -13,8 +14,10 @@ use crate::{Error, Progress, Result};
 
 /// The most genes of a slab. A fold's sums then stay in the first-level cache.
 pub const SLAB_GENES: usize = POOL_GENES - STRIP;
-/// Above this mean count a gene is quicker to pool as a dense column.
-pub const STRONG_MEAN: f64 = 0.03;
+/// Cells are pooled in runs, since they share neighbours. The rest is done for a strand of panels at a
+/// time, whose parameters then stay in the cache for the whole run.
+const RUN_CELLS: usize = 16;
+const STRAND_PANELS: usize = 12;
 /// A regression never predicts less than this share of the gene's mean.
 const LEAST_SHARE: f32 = 0.05;
 /// A cell that has a component to itself cannot be left out of it.
@@ -30,8 +33,7 @@ pub struct Panel {
 }
 
 /// The genes are sorted by fold, and each fold fills whole panels.
-pub struct Slab<'s, 'a> {
-    of: &'s Neighborhoods<'a>,
+pub struct Slab {
     /// For each row of the selection: its panel times sixteen, plus its lane.
     pub places: Vec<usize>,
     /// For each fold.
@@ -41,37 +43,32 @@ pub struct Slab<'s, 'a> {
     slopes: Vec<Row>,
 }
 
-impl<'s, 'a> Slab<'s, 'a> {
+impl Slab {
     /// Prepares the estimates of `cells`.
     pub fn new(
-        of: &'s Neighborhoods<'a>,
+        of: &Neighborhoods<'_>,
         selection: &GeneSelection,
         cells: &[usize],
         progress: Progress<'_>,
     ) -> Result<Self> {
         let (genes, terms) = (selection.genes(), of.slopes.ncols());
         Error::unless(genes.len() <= SLAB_GENES, "genes")?;
-        let mean = |row: usize| of.slopes[[genes[row], 0]] / of.shares.len() as f64;
-        let mut rows: Vec<usize> = (0..genes.len()).collect();
-        rows.sort_by(|&a, &b| mean(b).total_cmp(&mean(a)));
-        // Each fold's strong genes come first, and fill whole strips.
-        let is_strong =
-            |&row: &usize| of.slopes[[genes[row], 0]] > STRONG_MEAN * of.shares.len() as f64;
-        let (strong, weak): (Vec<usize>, Vec<usize>) = rows.into_iter().partition(is_strong);
-        let (mut means, mut in_fold) =
-            (vec![Vec::new(); of.folds.len()], vec![(0, 0); genes.len()]);
-        let mut deal = |rows: Vec<usize>, multiple: usize| -> Vec<usize> {
-            for row in rows {
-                let fold = of.fold_of[genes[row]] as usize;
-                in_fold[row] = (fold, means[fold].len() as u16);
-                means[fold].push(mean(row));
-            }
-            means
-                .iter_mut()
-                .for_each(|means| means.resize(means.len().next_multiple_of(multiple), 0.0));
-            means.iter().map(Vec::len).collect()
+        // Each fold's strong genes come first, and fill whole strips. Then come the middling ones.
+        let class = |gene: usize| {
+            let mean = of.slopes[[gene, 0]] / of.shares.len() as f64;
+            usize::from(mean <= STRONG_MEAN) + usize::from(mean <= MIDDLING_MEAN)
         };
-        let (strong, sizes) = (deal(strong, STRIP), deal(weak, 1));
+        let (mut sizes, mut in_fold) = (vec![0usize; of.folds.len()], vec![(0, 0); genes.len()]);
+        let [strong, middling, sizes] = [(0, STRIP), (1, 1), (2, 1)].map(|(wanted, multiple)| {
+            for (row, &gene) in genes.iter().enumerate().filter(|&(_, &gene)| class(gene) == wanted)
+            {
+                let fold = of.fold_of[gene] as usize;
+                in_fold[row] = (fold, sizes[fold] as u16);
+                sizes[fold] += 1;
+            }
+            sizes.iter_mut().for_each(|size| *size = size.next_multiple_of(multiple));
+            sizes.clone()
+        });
         let mut end = 0;
         let panels = |size: &usize| {
             let start = end;
@@ -101,37 +98,76 @@ impl<'s, 'a> Slab<'s, 'a> {
         }
         let deal = |_, row: usize, count: f64| (in_fold[row].0, in_fold[row].1, count as f32);
         let sources = Sources::read(of.counts, selection, &marks, sizes.len(), deal, progress)?;
-        let sources = (sources, means, strong).into_par_iter();
-        let sources = sources
-            .map(|(all, means, strong)| Pool::new(&all, Forms::new(&means, strong), marks.len()))
+        let sources = (sources, strong, middling)
+            .into_par_iter()
+            .map(|(all, strong, end)| Pool::new(&all, (strong, end - strong), marks.len()))
             .collect();
-        Ok(Self { of, places, panels_of, sources, slopes })
+        Ok(Self { places, panels_of, sources, slopes })
     }
 
     pub fn n_panels(&self) -> usize {
         self.panels_of.last().map_or(0, |panels| panels.end)
     }
 
-    /// Calls `visit(position in cells, first panel, panels)` for each cell, if the fold has genes.
+    /// Calls `visit(position in cells, first panel, panels)` for each strand of the fold in each cell. A
+    /// strand meets the cells in their order.
     pub fn visit_fold(
         &self,
+        of: &Neighborhoods<'_>,
         fold: usize,
         cells: &[usize],
         mut visit: impl FnMut(usize, usize, &[Panel]),
     ) -> Result<()> {
-        let (span, around) = (&self.panels_of[fold], &self.of.folds[fold]);
+        let (span, around) = (&self.panels_of[fold], &of.folds[fold]);
+        let slopes = &self.slopes[span.start * of.slopes.ncols()..];
         if span.is_empty() {
             return Ok(());
         }
-        let (mut sums, mut terms) = (Sums::default(), Vec::new());
-        let mut panels = vec![Panel::default(); span.len()];
-        for (position, &cell) in cells.iter().enumerate() {
-            let neighbors = (around.near.of(cell)?, around.wide_of(cell)?);
-            average(self, fold, cell, neighbors, &mut sums, &mut panels);
-            regress(self, fold, cell, &mut terms, &mut panels);
-            visit(position, span.start, &panels);
+        let (mut sums, mut panels) = (Sums::default(), [Panel::default(); STRAND_PANELS]);
+        let mut pooled = vec![vec![Pooled::default(); span.len()]; RUN_CELLS.min(cells.len())];
+        for (first, run) in (0..).step_by(RUN_CELLS).zip(cells.chunks(RUN_CELLS)) {
+            for (&cell, pooled) in run.iter().zip(&mut pooled) {
+                let neighbors = (around.near.of(cell)?, around.wide_of(cell)?);
+                average(&self.sources[fold], of.shares, cell, neighbors, &mut sums, pooled);
+            }
+            let terms = |&cell: &usize| Terms::new(around.basis.row(cell), of.shares[cell]);
+            let terms: Vec<_> = run.iter().map(terms).collect();
+            for start in (0..span.len()).step_by(STRAND_PANELS) {
+                let panels = &mut panels[..STRAND_PANELS.min(span.len() - start)];
+                for ((position, terms), pooled) in (first..).zip(&terms).zip(&pooled) {
+                    estimate(
+                        &slopes[start * terms.values.len()..],
+                        terms,
+                        &pooled[start..],
+                        panels,
+                    );
+                    visit(position, span.start + start, panels);
+                }
+            }
         }
         Ok(())
+    }
+}
+
+/// A panel's own counts, and its estimates from each graph.
+type Pooled = [Row; 1 + GRAPHS];
+
+/// A cell's side of the regressions.
+struct Terms {
+    values: Vec<f32>,
+    /// For each regression, its number of terms and the cell's leverage.
+    regressions: [(usize, f32); REGRESSIONS.len()],
+}
+
+impl Terms {
+    fn new(basis: ArrayView1<'_, f64>, share: f64) -> Self {
+        let regressions = REGRESSIONS.map(|components| {
+            let end = basis.len().min(components.saturating_add(1));
+            let leverage: f64 = basis.iter().take(end).map(|term| term * term).sum();
+            (end, leverage.min(MOST_LEVERAGE) as f32)
+        });
+        let root = share.sqrt();
+        Self { values: basis.iter().map(|term| (term * root) as f32).collect(), regressions }
     }
 }
 
@@ -140,16 +176,15 @@ impl<'s, 'a> Slab<'s, 'a> {
 #[inline(always)]
 fn average_with<S: Simd>(
     simd: S,
-    slab: &Slab<'_, '_>,
-    fold: usize,
+    sources: &Pool,
+    shares: &[f64],
     cell: usize,
-    neighbors: (Neighborhood<'_>, &[u32]),
+    (near, wide): (Neighborhood<'_>, &[u32]),
     sums: &mut Sums,
-    panels: &mut [Panel],
+    panels: &mut [Pooled],
 ) {
-    let (sources, shares, (near, wide)) = (&slab.sources[fold], slab.of.shares, neighbors);
     sources.add_weighted(simd, std::iter::once((cell, 1.0)), sums);
-    take(simd, sums, 1.0, panels.iter_mut().map(|panel| &mut panel.counts));
+    take(simd, sums, 1.0, panels.iter_mut().map(|panel| &mut panel[0]));
 
     let weights = near.indices().iter().zip(near.data());
     sources.add_weighted(
@@ -158,11 +193,11 @@ fn average_with<S: Simd>(
         sums,
     );
     let pooled: f64 = near.iter().map(|(other, weight)| weight * shares[other]).sum();
-    take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[1]));
+    take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel[1]));
 
     sources.add_each(simd, wide, sums);
     let pooled: f64 = wide.iter().map(|&other| shares[other as usize]).sum();
-    take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel.estimates[2]));
+    take(simd, sums, shares[cell] / pooled, panels.iter_mut().map(|panel| &mut panel[2]));
 }
 
 /// Moves the sums to `rows`, times `factor`, and leaves zeros.
@@ -179,51 +214,69 @@ fn take<'a, S: Simd>(
     }
 }
 
-/// The gene's mean, and regressions on the embedding with the cell left out.
-#[pulp::with_simd(regress = arch())]
+/// Adds the gene's mean, and regressions on the embedding with the cell left out.
+#[pulp::with_simd(estimate = arch())]
 #[inline(always)]
-fn regress_with<S: Simd>(
+fn estimate_with<S: Simd>(
     simd: S,
-    slab: &Slab<'_, '_>,
-    fold: usize,
-    cell: usize,
-    terms: &mut Vec<f32>,
+    slopes: &[Row],
+    terms: &Terms,
+    pooled: &[Pooled],
     panels: &mut [Panel],
 ) {
-    let (basis, share) = (slab.of.folds[fold].basis.row(cell), slab.of.shares[cell]);
-    terms.clear();
-    terms.extend(basis.iter().map(|term| (term * share.sqrt()) as f32));
-    let end = |k: usize| terms.len().min(REGRESSIONS[k].saturating_add(1));
-    let spans: [_; REGRESSIONS.len()] =
-        std::array::from_fn(|k| k.checked_sub(1).map_or(0, end)..end(k));
-    let leverages = spans.clone().map(|span| {
-        basis.iter().take(span.end).map(|term| term * term).sum::<f64>().min(MOST_LEVERAGE) as f32
-    });
-    let [.., full] = leverages;
-    let (noise, per_rests) =
-        (full / (1.0 - full), leverages.map(|leverage| (1.0 - leverage).recip()));
-    let slopes = slab.slopes[slab.panels_of[fold].start * terms.len()..].chunks(terms.len());
+    for (panel, pooled) in panels.iter_mut().zip(pooled) {
+        [panel.counts, panel.estimates[1], panel.estimates[2]] = *pooled;
+    }
+    let (terms, regressions) = (&terms.values, terms.regressions);
+    // Two panels at a time hide the latency of an addition.
+    let (pairs, last) = panels.as_chunks_mut::<2>();
+    let (slopes, last_slopes) = slopes.split_at(2 * pairs.len() * terms.len());
+    for (pair, slopes) in pairs.iter_mut().zip(slopes.chunks(2 * terms.len())) {
+        regress_panels(simd, slopes, terms, regressions, pair);
+    }
+    if let Some(last) = last.first_chunk_mut::<1>() {
+        regress_panels(simd, last_slopes, terms, regressions, last);
+    }
+}
+
+#[inline(always)]
+fn regress_panels<S: Simd, const N: usize>(
+    simd: S,
+    slopes: &[Row],
+    terms: &[f32],
+    regressions: [(usize, f32); REGRESSIONS.len()],
+    panels: &mut [Panel; N],
+) {
+    let slopes: [&[Row]; N] = std::array::from_fn(|at| &slopes[at * terms.len()..][..terms.len()]);
+    let [.., (_, full)] = regressions;
     for (panel, slopes) in panels.iter_mut().zip(slopes) {
         panel.estimates[0] = Row::default();
         panel.estimates[0].add_scaled(simd, &slopes[0], terms[0]);
-        panel.noise = noise;
-        // Each regression continues the last, in two chains that hide the latency of an addition.
-        let [mut even, mut odd] = [Row::default(); 2];
-        for (regression, (span, leverage)) in spans.iter().zip(leverages).enumerate() {
-            let (slopes, last_slope) = slopes[span.clone()].as_chunks::<2>();
-            let (terms, last_term) = terms[span.clone()].as_chunks::<2>();
-            for (slopes, terms) in slopes.iter().zip(terms) {
-                even.add_scaled(simd, &slopes[0], terms[0]);
-                odd.add_scaled(simd, &slopes[1], terms[1]);
+        panel.noise = full / (1.0 - full);
+    }
+    // Each regression continues the last, in two chains.
+    let (mut chains, mut next) = ([[Row::default(); 2]; N], 0);
+    for (regression, (end, leverage)) in regressions.into_iter().enumerate() {
+        let end = end.min(terms.len());
+        while next + 1 < end {
+            for (chains, slopes) in chains.iter_mut().zip(slopes) {
+                chains[0].add_scaled(simd, &slopes[next], terms[next]);
+                chains[1].add_scaled(simd, &slopes[next + 1], terms[next + 1]);
             }
-            if let ([slope], &[term]) = (last_slope, last_term) {
-                even.add_scaled(simd, slope, term);
+            next += 2;
+        }
+        if next < end {
+            for (chains, slopes) in chains.iter_mut().zip(slopes) {
+                chains[0].add_scaled(simd, &slopes[next], terms[next]);
             }
-            let mut fitted = even;
+            next += 1;
+        }
+        let per_rest = (1.0 - leverage).recip();
+        for (panel, [mut fitted, odd]) in panels.iter_mut().zip(chains) {
             fitted.add_scaled(simd, &odd, 1.0);
             for at in Lanes::<S, f32>::strides(Row::LEN) {
                 let left_out = fitted.lanes(simd, at) - panel.counts.lanes(simd, at) * leverage;
-                (left_out * per_rests[regression])
+                (left_out * per_rest)
                     .larger(panel.estimates[0].lanes(simd, at) * LEAST_SHARE)
                     .store(&mut panel.estimates[1 + GRAPHS + regression].0, at);
             }

@@ -1,6 +1,6 @@
 //! Fits the prior of one block of cells.
 
-use ndarray::{Array2, ArrayView1, ArrayView2, aview1};
+use ndarray::{Array2, ArrayView2, aview1};
 use rayon::prelude::*;
 
 use super::bins::Passes;
@@ -11,10 +11,11 @@ use super::programs::{Searched, find_programs};
 use super::refit::refit;
 use super::regions::{Region, counted_cells, regions};
 use super::{Corrections, ESTIMATES, Fold, GRAPHS, Neighborhoods, Prior, Program, embed};
-use crate::counts::{Counts, gene_totals, scan};
+use crate::counts::{Counts, Entries, gene_totals, scan};
 use crate::graph::{Graph, GraphView};
 use crate::neighbors::quick_clusters;
 use crate::random::{Key, Purpose};
+use crate::simd::{Simd, arch};
 use crate::{Error, Progress, Result};
 
 pub enum Embedding<'a> {
@@ -165,7 +166,7 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
             Some(fit_groups(&mixed, &passes, labels, &counted, progress.part(0.1))?);
     }
     let (shapes, programs) =
-        finish(&mixed, &mut corrections, (&passes, &ranked), &regions, progress.part(0.15))?;
+        finish(&mixed, &mut corrections, (passes, &ranked), &regions, progress.part(0.15))?;
     let near_repeats = near_repeats(&neighborhoods, &ranked, progress.uncounted())?;
     Ok(Fit {
         shares,
@@ -184,7 +185,7 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
 fn finish(
     mixed: &Prior<'_, '_>,
     corrections: &mut Corrections<'static>,
-    (passes, ranked): (&Passes, &[usize]),
+    (passes, ranked): (Passes, &[usize]),
     regions: &[Region],
     progress: Progress<'_>,
 ) -> Result<(Vec<f64>, Vec<Program>)> {
@@ -193,6 +194,7 @@ fn finish(
     let refitted = passes.run(progress.part(0.7), |pass, progress| {
         refit(&grouped, pass, (regions, &searched), progress)
     })?;
+    drop(passes);
     let (mut shapes, mut evidence) = (mixed.shapes.to_vec(), Vec::new());
     let mut curves = vec![flat_curve(); shapes.len()];
     for (&gene, refitted) in ranked.iter().zip(refitted) {
@@ -230,15 +232,32 @@ fn project(
     let mut slopes = Array2::zeros((counts.n_genes(), terms));
     let rows = slopes.as_slice_mut().expect("stored row by row");
     scan::by_gene(counts, rows, progress, |cell, entries, first_gene, rows| {
-        let per_root = shares[cell].sqrt().recip();
-        let bases: Vec<ArrayView1<'_, f64>> =
-            folds.iter().map(|fold| fold.basis.row(cell)).collect();
-        for (gene, count) in entries.iter() {
-            let basis = bases[fold_of[gene] as usize].as_slice().expect("stored row by row");
-            for (slope, term) in rows[(gene - first_gene) * terms..].iter_mut().zip(basis) {
-                *slope += count * per_root * term;
-            }
-        }
+        let bases =
+            folds.iter().map(|fold| fold.basis.row(cell).to_slice().expect("stored row by row"));
+        add_projections(
+            entries,
+            (&bases.collect::<Vec<_>>(), shares[cell]),
+            fold_of,
+            (first_gene, rows),
+        );
     })?;
     Ok(slopes)
+}
+
+#[pulp::with_simd(add_projections = arch())]
+#[inline(always)]
+fn add_projections_with<S: Simd>(
+    _simd: S,
+    entries: Entries<'_>,
+    (bases, share): (&[&[f64]], f64),
+    fold_of: &[u32],
+    (first_gene, rows): (usize, &mut [f64]),
+) {
+    let per_root = share.sqrt().recip();
+    for (gene, count) in entries.iter() {
+        let basis = bases[fold_of[gene] as usize];
+        for (slope, term) in rows[(gene - first_gene) * basis.len()..].iter_mut().zip(basis) {
+            *slope += count * per_root * term;
+        }
+    }
 }

@@ -2,9 +2,8 @@
 
 use super::bins::{FEW_MOLECULES, Passes};
 use super::calibration::CURVE;
-use super::estimates::STRONG_MEAN;
 use super::groups::{Design, tables_bytes};
-use super::pool::{LINE, MIDDLING, STRIP};
+use super::pool::{LINE, MIDDLING_MEAN, STRIP, STRONG_MEAN};
 use super::regions::MOST_SEARCHED;
 use super::{Embedding, Options};
 use crate::graph::memory as per_cell;
@@ -75,15 +74,15 @@ pub(super) fn slab_bytes(
     for (mean, seen) in genes {
         let (is_strong, entries) = (f64::from(mean) > STRONG_MEAN, reached * f64::from(seen));
         strong += f64::from(is_strong);
-        middling += f64::from((MIDDLING.0..MIDDLING.1).contains(&mean.into()));
+        middling += f64::from((MIDDLING_MEAN..STRONG_MEAN).contains(&mean.into()));
         all += entries;
         weak += if is_strong { 0.0 } else { entries };
     }
     let folds = folds as f64;
     let lines = (middling + folds * middling.min(LINE as f64)) / 4.0;
     let dense = cells * (strong + folds * strong.min(STRIP as f64) + lines);
-    // A cell's last bunch is half empty, and weak genes may be in both lists of bunches.
-    let bunches = 2.0 * (6.0 * weak + (24.0 * folds * reached).min(48.0 * weak));
+    // A cell's last bunch is half empty, and a few counts are in both lists of bunches.
+    let bunches = 7.0 * weak + (36.0 * folds * reached).min(60.0 * weak);
     let (sources, starts) = (6.0 * all, 32.0 * folds * cells);
     // Sources are first read in pieces that are two thirds full.
     let making = (2.5 * sources).max(sources + dense + 2.0 * bunches) + 2.0 * starts;

@@ -33,7 +33,7 @@ pub fn near_repeats(
     }
     let slab = Slab::new(of, &GeneSelection::new(&genes), &cells, progress)?;
     let mut residuals = vec![Vec::new(); cells.len()];
-    slab.visit_fold(0, &cells, |position, _, panels| {
+    slab.visit_fold(of, 0, &cells, |position, _, panels| {
         for (panel, lane) in
             panels.iter().flat_map(|panel| (0..Row::LEN).map(move |lane| (panel, lane)))
         {

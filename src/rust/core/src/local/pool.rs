@@ -1,7 +1,7 @@
 //! One fold's counts, laid out for summing over neighbours.
 //!
-//! A sum costs about the same for each cache line that it reads. So strong genes are dense bytes, and weak
-//! ones sparse. For the wide neighbours, which are many and need no weights, middling genes are also kept
+//! A sum costs about the same for each cache line that it reads. So strong genes are dense bytes, and the
+//! others sparse. For the wide neighbours, which are many and need no weights, middling genes are also kept
 //! at two bits a count. Whatever does not fit its dense form is sparse.
 
 use bytemuck::{Pod, Zeroable, cast, cast_slice, cast_slice_mut};
@@ -15,10 +15,11 @@ pub const POOL_GENES: usize = 4096;
 pub const STRIP: usize = 64;
 /// The same at two bits a count.
 pub const LINE: usize = 4 * STRIP;
-/// The mean counts between which a gene is quickest to sum at two bits.
-pub const MIDDLING: (f64, f64) = (0.003, 0.25);
-/// Sparse entries that are added without a branch.
-const BUNCH: usize = 8;
+/// The mean counts above which a gene is strong, and middling.
+pub const STRONG_MEAN: f64 = 0.2;
+pub const MIDDLING_MEAN: f64 = 0.002;
+/// Sparse entries that are added without a branch: beside the strips, and beside the lines.
+const BUNCHES: (usize, usize) = (8, 2);
 /// Bunches that are listed without a branch, and the most that are listed before they are added.
 const LISTED: (usize, usize) = (4, 512);
 
@@ -45,47 +46,26 @@ impl Line {
 }
 
 #[derive(Clone, Copy)]
-struct Bunch {
+struct Bunch<const BUNCH: usize> {
     positions: [u16; BUNCH],
     counts: [f32; BUNCH],
 }
 
-struct Sparse {
+struct Sparse<const BUNCH: usize> {
     /// A cell's last bunch is filled up with zero counts.
-    bunches: Vec<Bunch>,
+    bunches: Vec<Bunch<BUNCH>>,
     starts: Vec<usize>,
     /// The entries of the cell that is being added.
     len: usize,
 }
 
-/// How many of a pool's genes, from the strongest down, take each form.
-#[derive(Clone, Copy)]
-pub struct Forms {
-    strips: usize,
-    /// Of those strips, the ones that sums without weights use. The lines follow them.
-    plain_strips: usize,
-    lines: usize,
-}
-
-impl Forms {
-    /// `means` are those of the genes at each position, and the first `strong` fill whole strips.
-    pub fn new(means: &[f64], strong: usize) -> Self {
-        let end =
-            |least: f64| means.iter().rposition(|&mean| mean > least).map_or(0, |last| last + 1);
-        let (strips, above) = (strong / STRIP, end(MIDDLING.1).div_ceil(STRIP));
-        let lines =
-            (end(MIDDLING.0) + LINE / 2).min(POOL_GENES).saturating_sub(above * STRIP) / LINE;
-        Self { strips, plain_strips: if lines > 0 { above } else { strips }, lines }
-    }
-}
-
 pub struct Pool {
-    forms: Forms,
-    /// For each cell, its strips.
+    /// For each cell, this many strips and this many lines.
+    widths: (usize, usize),
     dense: Vec<Strip>,
     lines: Vec<Line>,
-    /// What the strips lack, and what the plain strips and the lines do.
-    sparse: [Sparse; 2],
+    /// What the strips lack, and what both do.
+    sparse: (Sparse<{ BUNCHES.0 }>, Sparse<{ BUNCHES.1 }>),
 }
 
 /// What a pool adds to.
@@ -102,33 +82,35 @@ impl Default for Sums {
 }
 
 impl Pool {
-    pub fn new(sources: &Sources<f32>, forms: Forms, n_cells: usize) -> Self {
-        let mut dense = vec![Strip([0; STRIP]); n_cells * forms.strips];
-        let mut lines = vec![Line([0; Row::LEN]); n_cells * forms.lines];
-        let mut sparse = [(); 2].map(|()| Sparse { bunches: Vec::new(), starts: vec![0], len: 0 });
+    /// The first `strong` genes must fill whole strips, and the `middling` ones follow them.
+    pub fn new(sources: &Sources<f32>, (strong, middling): (usize, usize), n_cells: usize) -> Self {
+        let widths = (strong / STRIP, (middling + LINE / 2).min(POOL_GENES - strong) / LINE);
+        let mut dense = vec![Strip([0; STRIP]); n_cells * widths.0];
+        let mut lines = vec![Line::zeroed(); n_cells * widths.1];
+        let mut sparse = (Sparse::new(), Sparse::new());
         for cell in 0..n_cells {
             for (position, count) in sources.of(cell) {
                 let byte = count as u8;
                 let is_byte = f32::from(byte) == count;
-                if is_byte && position < forms.strips * STRIP {
-                    dense[cell * forms.strips + position / STRIP].0[position % STRIP] = byte;
-                } else {
-                    sparse[0].push(position, count);
+                if is_byte && position < strong {
+                    dense[cell * widths.0 + position / STRIP].0[position % STRIP] = byte;
+                    continue;
                 }
-                match position.checked_sub(forms.plain_strips * STRIP) {
-                    None if is_byte => {}
-                    Some(at) if is_byte && byte < 4 && at < forms.lines * LINE => {
-                        let shift = at % LINE / STRIP * 2 + at % STRIP / Row::LEN * 8;
-                        lines[cell * forms.lines + at / LINE].0[at % Row::LEN] |=
-                            u32::from(byte) << shift;
-                    }
-                    _ => sparse[1].push(position, count),
+                sparse.0.push(position, count);
+                let at = position.wrapping_sub(strong);
+                if is_byte && byte < 4 && at < widths.1 * LINE {
+                    let shift = at % LINE / STRIP * 2 + at % STRIP / Row::LEN * 8;
+                    lines[cell * widths.1 + at / LINE].0[at % Row::LEN] |= u32::from(byte) << shift;
+                } else {
+                    sparse.1.push(position, count);
                 }
             }
-            sparse.iter_mut().for_each(Sparse::end_cell);
+            sparse.0.end_cell();
+            sparse.1.end_cell();
         }
-        sparse.iter_mut().for_each(|sparse| sparse.bunches.shrink_to_fit());
-        Self { forms, dense, lines, sparse }
+        sparse.0.bunches.shrink_to_fit();
+        sparse.1.bunches.shrink_to_fit();
+        Self { widths, dense, lines, sparse }
     }
 
     /// Fills `sums`, which must be zero, with the weighted sum of some cells.
@@ -139,7 +121,7 @@ impl Pool {
         weights: impl Iterator<Item = (usize, f32)> + Clone,
         sums: &mut Sums,
     ) {
-        let strips = self.forms.strips;
+        let strips = self.widths.0;
         for (strip, sums) in sums.values.as_chunks_mut().0[..strips].iter_mut().enumerate() {
             let mut totals = [Row::default(); STRIP / Row::LEN];
             for (cell, weight) in weights.clone() {
@@ -153,7 +135,7 @@ impl Pool {
             }
             *sums = cast::<_, [f32; STRIP]>(totals);
         }
-        self.sparse[0].add(weights, sums);
+        self.sparse.0.add(weights, sums);
     }
 
     /// The same without weights, which whole numbers do several times faster.
@@ -162,8 +144,8 @@ impl Pool {
         /// The counts of this many cells cannot overflow their sum: in strips, and in lines.
         const MOST_CELLS: (usize, usize) =
             ((u16::MAX / u8::MAX as u16) as usize, u8::MAX as usize / 3);
-        let Forms { strips, plain_strips, lines } = self.forms;
-        let (of_strips, of_lines) = sums.values.split_at_mut(plain_strips * STRIP);
+        let (strips, lines) = self.widths;
+        let (of_strips, of_lines) = sums.values.split_at_mut(strips * STRIP);
         for (strip, sums) in of_strips.as_chunks_mut::<STRIP>().0.iter_mut().enumerate() {
             for cells in cells.chunks(MOST_CELLS.0) {
                 let mut totals = [0u16; STRIP];
@@ -202,11 +184,14 @@ impl Pool {
                 }
             }
         }
-        self.sparse[1].add(cells.iter().map(|&cell| (cell as usize, 1.0)), sums);
+        self.sparse.1.add(cells.iter().map(|&cell| (cell as usize, 1.0)), sums);
     }
 }
 
-impl Sparse {
+impl<const BUNCH: usize> Sparse<BUNCH> {
+    fn new() -> Self {
+        Self { bunches: Vec::new(), starts: vec![0], len: 0 }
+    }
     fn push(&mut self, position: usize, count: f32) {
         if self.len.is_multiple_of(BUNCH) {
             // Were the zeros of all cells added at one place, each would wait for the last.
@@ -284,11 +269,7 @@ mod tests {
         let place = |_, row: usize, count: f64| (0, row as u16, count as f32);
         let marks = vec![true; n_cells];
         let sources = Sources::read(&matrix.counts(), &genes, &marks, 1, place, monitor.progress());
-        let pool = Pool::new(
-            &sources.unwrap()[0],
-            Forms { strips: 2, plain_strips: 1, lines: 2 },
-            n_cells,
-        );
+        let pool = Pool::new(&sources.unwrap()[0], (STRIP, 2 * LINE), n_cells);
         let cells: Vec<u32> = (0..n_cells as u32).collect();
         let (mut plain, mut weighted) = (Sums::default(), Sums::default());
         pool.add_each(pulp::Scalar::new(), &cells, &mut plain);

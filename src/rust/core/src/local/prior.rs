@@ -1,6 +1,7 @@
 //! The prior mean of each entry: the mixed estimates, and then their corrections.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::calibration::{CURVE, Curve, calibrate};
 use super::estimates::{Panel, Slab};
@@ -51,7 +52,7 @@ pub struct Mean {
     pub corrected: Row,
 }
 
-/// One fold's genes in one cell, by panel.
+/// Some genes of one fold in one cell, by panel.
 #[derive(Clone, Copy)]
 pub struct Strand<'v> {
     /// The number of the first panel in the slab.
@@ -64,7 +65,8 @@ pub struct Strand<'v> {
 
 /// A block's prior for the genes of a slab.
 pub struct Prepared<'s, 'a> {
-    pub slab: Slab<'s, 'a>,
+    of: &'s Neighborhoods<'a>,
+    pub slab: Arc<Slab>,
     genes: Vec<Parameters>,
     is_counted: &'s [u32],
     tables: Option<Tables<'s>>,
@@ -105,8 +107,13 @@ impl<'s, 'a> Prior<'s, 'a> {
         progress: Progress<'_>,
     ) -> Result<Prepared<'s, 'a>> {
         let slab = Slab::new(self.neighborhoods, selection, cells, progress)?;
+        Ok(self.prepare_on(Arc::new(slab), selection.genes()))
+    }
+
+    /// The same, given the slab of `genes`.
+    pub(super) fn prepare_on(&self, slab: Arc<Slab>, genes: &[usize]) -> Prepared<'s, 'a> {
         let placed: Vec<(usize, usize)> =
-            selection.genes().iter().copied().zip(slab.places.iter().copied()).collect();
+            genes.iter().copied().zip(slab.places.iter().copied()).collect();
         let mixed_shapes = self.corrections.map_or(self.shapes, |all| &all.shapes);
         let mut genes = vec![Parameters::default(); slab.n_panels()];
         for &(gene, place) in &placed {
@@ -120,7 +127,15 @@ impl<'s, 'a> Prior<'s, 'a> {
             panel.mixed_dispersion.0[lane] = mixed_shapes[gene].recip() as f32;
         }
         let (curves, raises) = (Vec::new(), Vec::new());
-        let mut prepared = Prepared { slab, genes, is_counted: &[], tables: None, curves, raises };
+        let mut prepared = Prepared {
+            of: self.neighborhoods,
+            slab,
+            genes,
+            is_counted: &[],
+            tables: None,
+            curves,
+            raises,
+        };
         if let Some(all) = self.corrections {
             let (around, panels) = (&self.neighborhoods, prepared.genes.len());
             prepared.is_counted = &all.is_counted;
@@ -131,12 +146,12 @@ impl<'s, 'a> Prior<'s, 'a> {
             }
             prepared.raises = all.raises.among(&placed, around.counts.n_genes());
         }
-        Ok(prepared)
+        prepared
     }
 }
 
 impl Prepared<'_, '_> {
-    /// Calls `visit(position in cells, strand, means)` for each fold of each cell.
+    /// Calls `visit(position in cells, strand, means)` for each strand of each cell.
     pub fn visit(
         &self,
         cells: &[usize],
@@ -151,10 +166,11 @@ impl Prepared<'_, '_> {
         cells: &[usize],
         mut visit: impl FnMut(usize, Strand<'_>, &[Mean]),
     ) -> Result<()> {
-        let span = self.slab.panels_of[fold].clone();
-        let (genes, means) = (&self.genes[span.clone()], &mut vec![Mean::default(); span.len()]);
-        self.slab.visit_fold(fold, cells, |position, first, panels| {
-            let cell = cells[position];
+        let mut means = Vec::new();
+        self.slab.visit_fold(self.of, fold, cells, |position, first, panels| {
+            let (cell, span) = (cells[position], first..first + panels.len());
+            means.resize(means.len().max(span.len()), Mean::default());
+            let (genes, means) = (&self.genes[span.clone()], &mut means[..span.len()]);
             let counted = f32::from(self.is_counted.get(cell) != Some(&0));
             let strand = Strand { first, panels, genes, counted };
             mix(strand, means);

@@ -10,7 +10,6 @@ use super::programs::{GeneEvidence, Searched};
 use super::regions::Region;
 use super::shape::{fit_shapes, likelihoods};
 use super::tasks::{add_rows, in_order};
-use crate::output::GeneSelection;
 use crate::simd::Row;
 use crate::{Progress, Result};
 
@@ -40,7 +39,7 @@ pub fn refit(
 ) -> Result<Vec<Refitted>> {
     let counted: Vec<usize> = regions.iter().flat_map(|region| &region.cells).copied().collect();
     let prepared =
-        prior.prepare(&GeneSelection::new(&pass.genes), &counted, progress.uncounted())?;
+        prior.prepare_on(pass.slab(prior.neighborhoods, &counted, progress)?, &pass.genes);
     let zeros = || vec![Tally::default(); prepared.slab.n_panels()];
     let of_region = |region: &Region| {
         let (mut tallies, mut entries) = (zeros(), Vec::new());

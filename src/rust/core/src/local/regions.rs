@@ -10,7 +10,7 @@ use crate::random::{Key, Purpose};
 use crate::{Progress, Result};
 
 /// Non-zero counts are kept for the shapes and the search for programs, from a sample of the cells if
-/// there are more than this.
+/// there are more than this. That bounds the cost of the search.
 pub const MOST_SEARCHED: f64 = 3e7;
 
 /// Counted cells that lie close together.

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use statrs::distribution::{Discrete, NegativeBinomial};
 
 use super::shape::{fit_shapes, likelihoods, ln_rising_ratio};
@@ -76,16 +78,49 @@ fn two_types() -> Matrix {
     })
 }
 
-fn fit_two_types() -> super::Fit {
+fn fit_matrix(matrix: &Matrix, groups: &[Vec<u32>]) -> super::Fit {
     let embedding = Embedding::Residuals { folds: 3, pcs: 10, genes: None };
-    let options = Options {
-        depth: &[1.0; 400],
-        embedding,
-        neighbors: [14, 99],
-        groups: &[],
-        exact_cells: 400,
-    };
-    fit(&two_types().counts(), &options, Monitor::default().progress()).unwrap()
+    let (depth, exact_cells) = (&vec![1.0; matrix.n_cells()], matrix.n_cells());
+    let options = Options { depth, embedding, neighbors: [14, 99], groups, exact_cells };
+    fit(&matrix.counts(), &options, Monitor::default().progress()).unwrap()
+}
+
+fn fit_two_types() -> super::Fit {
+    fit_matrix(&two_types(), &[])
+}
+
+/// Cells 100 to 107 raise genes 20 to 39 fivefold, beneath sixteen types that take up the components. Genes 0
+/// to 2 are doubled in the first of the samples that cells take in turn.
+fn with_program(samples: usize) -> Matrix {
+    let mut stream = stream(4);
+    Matrix::from_fn(600, 1200, |gene, cell| {
+        let of_type = if gene >= 200 && gene % 16 == cell / 75 { 8.0 } else { 1.0 };
+        let of_program =
+            if (20..40).contains(&gene) && (100..108).contains(&cell) { 5.0 } else { 1.0 };
+        let of_sample = if gene < 3 && cell % samples == 0 { 2.0 } else { 1.0 };
+        stream.poisson(0.6 * of_type * of_program * of_sample)
+    })
+}
+
+#[test]
+fn a_planted_program_and_a_planted_sample_are_all_that_is_found_on_any_threads() {
+    let (matrix, samples) = (with_program(3), (0..1200).map(|cell| cell % 3).collect());
+    let groups = [samples];
+    let [one, three] = [1, 3].map(|threads| on_threads(threads, || fit_matrix(&matrix, &groups)));
+    assert!(one.corrections == three.corrections && one.programs == three.programs);
+
+    let [program] = &one.programs[..] else { panic!("{:?}", one.programs) };
+    let sorted = |members: &[usize]| Vec::from_iter(BTreeSet::from_iter(members.iter().copied()));
+    assert_eq!(sorted(&program.cells), Vec::from_iter(100..108));
+    assert_eq!(sorted(&program.genes), Vec::from_iter(20..40));
+    assert_near(program.fold / 5.0, 1.0, 0.2);
+    let by_half = &one.corrections.groups.as_ref().unwrap().levels[0];
+    assert_eq!(*by_half.classes, [0, 1, 1]);
+    assert!(
+        by_half.genes.starts_with(&[0, 1, 2]) && by_half.genes.len() < 10,
+        "{:?}",
+        by_half.genes
+    );
 }
 
 #[test]

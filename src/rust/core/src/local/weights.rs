@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::ESTIMATES;
 use super::estimates::{Panel, Slab};
 use super::tasks::{BLOCK_CELLS, in_order};
+use super::{ESTIMATES, Neighborhoods};
 use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Progress, Result};
 
@@ -32,7 +32,8 @@ pub struct Evidence {
 impl Evidence {
     /// For each gene of the slab.
     pub fn gather(
-        slab: &Slab<'_, '_>,
+        of: &Neighborhoods<'_>,
+        slab: &Slab,
         cells: &[usize],
         progress: Progress<'_>,
     ) -> Result<Vec<Self>> {
@@ -40,7 +41,7 @@ impl Evidence {
             let mut totals = vec![[Row::default(); ESTIMATES]; slab.n_panels()];
             let mut entries = Vec::new();
             for fold in 0..slab.panels_of.len() {
-                slab.visit_fold(fold, block, |_, first, panels| {
+                slab.visit_fold(of, fold, block, |_, first, panels| {
                     note(first, panels, &mut totals[first..], &mut entries)
                 })?;
             }

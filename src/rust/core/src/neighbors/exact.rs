@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use super::{Neighbor, Points, Targets};
-use crate::simd::{Simd, arch};
+use crate::simd::{Lanes, Simd, arch};
 use crate::{Progress, Result};
 
 /// Queries per product: enough to run it at full speed, few enough to keep the scores in the cache.
@@ -79,7 +79,7 @@ fn manhattan_scores_with<S: Simd>(
 #[pulp::with_simd(select = arch())]
 #[inline(always)]
 fn select_with<S: Simd>(
-    _simd: S,
+    simd: S,
     points: &Points,
     queries: &[usize],
     scores: &[f32],
@@ -93,8 +93,10 @@ fn select_with<S: Simd>(
     {
         minima.fill(f32::INFINITY);
         for scores in scores.chunks_exact(groups) {
-            for (least, &score) in minima.iter_mut().zip(scores) {
-                *least = if score < *least { score } else { *least };
+            for at in Lanes::<S, f32>::strides(groups) {
+                Lanes::load(simd, scores, at)
+                    .smaller(Lanes::load(simd, &minima, at))
+                    .store(&mut minima, at);
             }
         }
         // At least per_cell + 1 cells, the query among them, score no more than this.

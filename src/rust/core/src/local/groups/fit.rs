@@ -10,12 +10,11 @@ use super::{Design, Groups, Level};
 use crate::local::bins::{Pass, Passes};
 use crate::local::prior::{Mean, Prior, Strand};
 use crate::local::tasks::{BLOCK_CELLS, add_rows, in_order};
-use crate::output::GeneSelection;
 use crate::simd::{Lanes, Row, Simd, arch};
 use crate::{Progress, Result};
 
 /// A gene with fewer molecules can show no difference.
-const LEAST_MOLECULES: f32 = 5.0;
+const LEAST_MOLECULES: f64 = 10.0;
 /// The finest level is left out if its sets would hold fewer cells than this on average.
 const LEAST_SET_CELLS: usize = 10;
 /// A gene is left out of a level that changes it by less than this in every set.
@@ -71,7 +70,7 @@ pub fn fit_groups(
         sum_by_cohort(prior, pass, &cohorts, counted, progress)
     };
     let mut genes = passes.run(progress.part(0.8), sum)?;
-    genes.retain(|gene| gene.sums.iter().map(|sums| sums[0]).sum::<f32>() >= LEAST_MOLECULES);
+    genes.retain(|gene| prior.neighborhoods.slopes[[gene.gene, 0]] > LEAST_MOLECULES);
     genes.sort_by_key(|gene| gene.gene);
 
     let level = |classes: Vec<u32>, states| Level::empty(classes, states, &cohorts);
@@ -108,8 +107,12 @@ fn sum_by_cohort(
     counted: &[usize],
     progress: Progress<'_>,
 ) -> Result<Vec<GeneSums>> {
+    // The first gene is the strongest.
+    if prior.neighborhoods.slopes[[pass.genes[0], 0]] <= LEAST_MOLECULES {
+        return progress.advance(1.0).map(|()| Vec::new());
+    }
     let prepared =
-        prior.prepare(&GeneSelection::new(&pass.genes), counted, progress.uncounted())?;
+        prior.prepare_on(pass.slab(prior.neighborhoods, counted, progress)?, &pass.genes);
     let panels_of = &prepared.slab.panels_of;
     let zeros = |fold: usize| vec![[Row::default(); 2]; panels_of[fold].len()];
     let (mut tasks, mut tables) = (Vec::new(), Vec::new());
@@ -121,7 +124,9 @@ fn sum_by_cohort(
     }
     let sum = |&(fold, _, cells): &(usize, usize, &[usize])| {
         let mut sums = zeros(fold);
-        prepared.visit_fold(fold, cells, |_, strand, means| add(strand, means, &mut sums))?;
+        prepared.visit_fold(fold, cells, |_, strand, means| {
+            add(strand, means, &mut sums[strand.first - panels_of[fold].start..])
+        })?;
         Ok(sums)
     };
     in_order(&tasks, progress, sum, |&(fold, index, _), sums| {

@@ -8,6 +8,8 @@ mod fit;
 mod halves;
 mod labels;
 mod strength;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

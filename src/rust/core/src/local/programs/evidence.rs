@@ -17,8 +17,8 @@ const MOST_EVIDENCE: f32 = 4.0;
 const MOST_SHAPE: f32 = 20.0;
 /// A gene that is seen in fewer of the cells can say little, and counts as part of one for the priors.
 const TELLING_SHARE: f32 = 0.05;
-/// Cells per task in turning the evidence by cell.
-const TASK_CELLS: usize = 512;
+/// Rows per task of a transpose.
+const TASK_ROWS: usize = 512;
 
 /// For each entry, the negative binomial's log likelihood ratio of its mean times `folds` against its mean.
 #[pulp::with_simd(log_ratios = arch())]
@@ -110,26 +110,16 @@ impl<'a> Evidence<'a> {
         let of_region = |region: usize| genes.iter().map(|gene| gene.costs[region]).collect();
         let costs = (0..searched.sizes.len()).into_par_iter().map(of_region).collect();
         let by_gene: Vec<_> = genes.into_iter().map(|gene| gene.gains).collect();
-        let mut by_cell = vec![Vec::new(); searched.shares.len()];
-        by_cell.par_chunks_mut(TASK_CELLS).enumerate().for_each(|(task, rows)| {
-            let first = task * TASK_CELLS;
-            for (gene, gains) in (0..).zip(&by_gene) {
-                let start = gains.partition_point(|&(cell, _)| (cell as usize) < first);
-                for &(cell, gain) in &gains[start..] {
-                    let Some(row) = rows.get_mut(cell as usize - first) else { break };
-                    row.push((gene, gain));
-                }
-            }
-            rows.iter_mut().for_each(Vec::shrink_to_fit);
-        });
+        let by_cell = transpose(&by_gene, searched.shares.len());
         let worth =
             |gains: &Vec<_>| (gains.len() as f32 / by_cell.len() as f32 / TELLING_SHARE).min(1.0);
         let priors = Priors::new(by_cell.len() as f32, by_gene.iter().map(worth).sum());
         Self { searched, by_gene, by_cell, costs, priors }
     }
 
-    pub fn shares(&self) -> &[f32] {
-        &self.searched.shares
+    /// The numbers of genes and of cells.
+    pub fn size(&self) -> (usize, usize) {
+        (self.by_gene.len(), self.by_cell.len())
     }
 
     fn costs_of(&self, cell: usize) -> &[f32] {
@@ -137,11 +127,10 @@ impl<'a> Evidence<'a> {
     }
 
     /// The (gene, evidence) of a cell's non-zero counts that is above `least`.
-    pub fn strong_in(&self, cell: usize, least: f32) -> impl Iterator<Item = (usize, f32)> {
+    pub fn strong_in(&self, cell: usize, least: f32) -> impl Iterator<Item = (u32, f32)> {
         let (share, costs) = (self.searched.shares[cell], self.costs_of(cell));
         let gains = self.by_cell[cell].iter().filter(move |&&(_, gain)| gain > least);
-        let net =
-            gains.map(move |&(gene, gain)| (gene as usize, gain - share * costs[gene as usize]));
+        let net = gains.map(move |&(gene, gain)| (gene, gain - share * costs[gene as usize]));
         net.filter(move |&(_, evidence)| evidence > least)
     }
 
@@ -158,16 +147,34 @@ impl<'a> Evidence<'a> {
         sums
     }
 
-    /// For each cell, its gains and its costs summed over `genes`.
-    pub fn of_cells(&self, genes: &Members) -> impl Iterator<Item = (f32, f32)> + use<'a> {
-        let mut gains = vec![0.0; self.by_cell.len()];
-        add_gains(&mut gains, &self.by_gene, genes);
+    /// For each cell, its evidence summed over `genes`.
+    pub fn of_cells(&self, genes: &Members) -> Vec<f32> {
         let cost =
             |costs: &Vec<f32>| genes.0.iter().map(|gene| gene.share * costs[gene.index]).sum();
         let costs: Vec<f32> = self.costs.iter().map(cost).collect();
         let cells = self.searched.shares.iter().zip(&self.searched.region_of);
-        gains.into_iter().zip(cells.map(move |(share, &region)| share * costs[region as usize]))
+        let mut sums: Vec<f32> =
+            cells.map(|(share, &region)| -share * costs[region as usize]).collect();
+        add_gains(&mut sums, &self.by_gene, genes);
+        sums
     }
+}
+
+/// Of sparse rows whose (column, value) pairs rise, and lie within `width`.
+pub fn transpose(rows: &[Vec<(u32, f32)>], width: usize) -> Vec<Vec<(u32, f32)>> {
+    let mut turned = vec![Vec::new(); width];
+    turned.par_chunks_mut(TASK_ROWS).enumerate().for_each(|(task, turned)| {
+        let first = task * TASK_ROWS;
+        for (row, entries) in (0..).zip(rows) {
+            let start = entries.partition_point(|&(column, _)| (column as usize) < first);
+            for &(column, value) in &entries[start..] {
+                let Some(turned) = turned.get_mut(column as usize - first) else { break };
+                turned.push((row, value));
+            }
+        }
+        turned.iter_mut().for_each(Vec::shrink_to_fit);
+    });
+    turned
 }
 
 fn add_gains(sums: &mut [f32], gains: &[Vec<(u32, f32)>], members: &Members) {

@@ -8,6 +8,7 @@
 mod evidence;
 mod members;
 mod search;
+mod seeds;
 mod settle;
 
 use std::borrow::Cow;
@@ -19,7 +20,7 @@ use crate::{Error, Progress, Result};
 
 /// The best scores in shuffled counts stay below this.
 const LEAST_SCORE: f32 = 20.0;
-const MOST_PROGRAMS: usize = 40;
+const MOST_PROGRAMS: usize = 30;
 /// Of one program. Types with more markers than this show in the PCA.
 pub(super) const MOST_GENES: usize = 100;
 
