@@ -66,7 +66,8 @@ geneCorrelations <- function(
   isUnseen <- fitted$input$geneTotals[rows] == 0
   if (any(isUnseen)) {
     unseen <- unique(rows[isUnseen])
-    .warn(session, "`genes` has {counted(length(unseen), 'gene')} without any count: {listedAt(unseen, input$genes)}.
+    lack <- if (is.null(fitted$input$fromReads)) "any count" else "the reads of a whole molecule"
+    .warn(session, "`genes` has {counted(length(unseen), 'gene')} without {lack}: {listedAt(unseen, input$genes)}.
       Their correlations are zero, and their `cv` is NA.")
   }
   structure(found$matrix, cv = stats::setNames(replace(found$cv, isUnseen | !is.finite(found$cv), NA), names))
@@ -89,9 +90,13 @@ geneCorrelations <- function(
     .stop("A correlation needs at least 2 cells, but {if (input$nCells == 1L) '`x` has' else '`cells` selects'} one. Use
       more cells.")
   }
-  if (.isFit(method) && .traits(method)$holdsCells && input$nCells < method$data$dim[2L]) {
-    .stop("The fit needs all its {counted(method$data$dim[2L], 'cell')}, but `x` has {numeral(input$nCells)}. Give the
-      whole as `x` and choose with `cells`, or use `fit = fitLocal(x)`.")
+  isCut <- if (.isFit(method) && .traits(method)$holdsCells) c(input$nGenes, input$nCells) < method$data$dim
+  if (any(isCut)) {
+    margin <- max(which(isCut))
+    noun <- c("gene", "cell")[margin]
+    .stop("The fit needs all its {counted(method$data$dim[margin], noun)}, but `x` has
+      {numeral(c(input$nGenes, input$nCells)[margin])}. Give the whole as `x` and choose with `{noun}s`, or use
+      `fit = fitLocal(x)`.")
   }
   .checkDense(8 * length(rows)^2, .say("The correlations of {counted(length(rows), 'gene')}"), "Ask for fewer `genes`")
 }

@@ -25,6 +25,11 @@
     }
     value <- unname(input$cellColumns[[value]])
   }
+  if (
+    is.character(value) && length(value) %in% setdiff(2:5, input$nCells) && all(value %in% names(input$cellColumns))
+  ) {
+    .stop("`{argument}` names {counted(length(value), 'cell column')}, but takes one. Choose one, or paste them.")
+  }
   if (is(value, "Rle")) {
     value <- S4Vectors::decode(value)
   }

@@ -29,8 +29,12 @@
   } else if (!is.list(groups) && !isTRUE(groups)) {
     groups <- list(groups)
   }
-  if (!is.list(groups) || !length(groups) %in% 1:2) {
+  if (!is.list(groups)) {
     .refuse("groups", "FALSE, or one or two labels: names of cell columns, or vectors in a list", groups)
+  }
+  if (!length(groups) %in% 1:2) {
+    .stop("`groups` takes one or two labels, but has {numeral(length(groups))}. Give the sample and, if you like, the
+      condition or the cell type.")
   }
   given <- names(groups) %||% character(length(groups))
   columns <- vapply(groups, function(label) if (.isString(label)) label else "groups", "")

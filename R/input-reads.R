@@ -24,9 +24,11 @@
   gauge <- if (is.null(fitted)) .gaugeOf(survey) else .with(fitted$gauge, rows = .gaugeRows(fit$data, input))
   divisors <- .keepFitted(.divisorsBy(gauge, counts, survey, session), fitted$divisors, places)
   cure <- if (is.null(fitted)) " If they are UMI counts, set `assumeCounts = TRUE`." else ""
-  .warn(session, "The values of `x` were taken as read counts, with about
-    {numeral(signif(stats::median(divisors), 2L))} reads for each molecule, and modelled as molecules. Results as counts
-    or logs are on the scale of the reads.{cure}")
+  isScaled <- divisors > 1 | all(divisors == 1)
+  some <- if (all(isScaled)) "" else paste(.counted(sum(isScaled), "cell"), "of ")
+  .warn(session, "The values of {some}`x` were taken as read counts, with about
+    {numeral(signif(stats::median(divisors[isScaled]), 2L))} reads for each molecule, and modelled as molecules. Results
+    as counts or logs are on the scale of the reads.{cure}")
   c(list(divisors = divisors, gauge = gauge), survey[c("cellTotals", "geneTotals")])
 }
 

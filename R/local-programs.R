@@ -19,9 +19,11 @@
 #' * `fold`: the molecules that the program's cells hold of its genes, over those expected without it.
 #' * `cells` and `genes`: lists of names, or else of positions, the likeliest first.
 #' @examples
-#' counts <- SingleCellExperiment::counts(mockCells(nCells = 1000, nGenes = 1000, seed = 1))
-#' counts[101:115, 1:6] <- counts[101:115, 1:6] + 3
-#' programs <- rarePrograms(fitLocal(counts))
+#' counts <- SingleCellExperiment::counts(mockCells(nCells = 600, nGenes = 400, depth = 500, seed = 1))
+#' weak <- order(Matrix::rowSums(counts))[101:115]
+#' counts[weak, 1:6] <- counts[weak, 1:6] + 2
+#' # These simple cells would leave spare components to see the program.
+#' programs <- rarePrograms(fitLocal(counts, pcs = 3))
 #' programs$score
 #' programs$cells
 #' @export

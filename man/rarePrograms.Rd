@@ -23,7 +23,7 @@ an interactive session, and nothing while knitting. Whatever changes the meaning
 A data frame with a row for each program, the best first:
 \itemize{
 \item \code{block}, if the fit has blocks.
-\item \code{score}: the evidence, in natural log units. Counts without structure seldom reach 30, the least that is kept.
+\item \code{score}: the evidence, in natural log units. Counts without structure seldom reach 20, the least that is kept.
 \item \code{fold}: the molecules that the program's cells hold of its genes, over those expected without it.
 \item \code{cells} and \code{genes}: lists of names, or else of positions, the likeliest first.
 }
@@ -36,12 +36,14 @@ lists them.
 \details{
 A program has at least 3 cells, and a rise of about threefold or more. Rare types that the PCA already sees are kept
 without being programs, so \strong{an empty list does not mean that there are no rare cells}. A program may be technical,
-such as doublets or stress. At most 40 are kept in each block, each with at most 100 genes.
+such as doublets or stress. At most 30 are kept in each block, each with at most 100 genes.
 }
 \examples{
-counts <- SingleCellExperiment::counts(mockCells(nCells = 1000, nGenes = 1000, seed = 1))
-counts[101:115, 1:6] <- counts[101:115, 1:6] + 3
-programs <- rarePrograms(fitLocal(counts))
+counts <- SingleCellExperiment::counts(mockCells(nCells = 600, nGenes = 400, depth = 500, seed = 1))
+weak <- order(Matrix::rowSums(counts))[101:115]
+counts[weak, 1:6] <- counts[weak, 1:6] + 2
+# These simple cells would leave spare components to see the program.
+programs <- rarePrograms(fitLocal(counts, pcs = 3))
 programs$score
 programs$cells
 }

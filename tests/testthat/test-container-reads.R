@@ -23,3 +23,11 @@ test_that("a network leaves the reads of other genes as they are", {
   expect_identical(values[1:100, ], as.matrix(wideReads()[1:100, ]))
   expect_equal(sum(values), sum(wideReads()), tolerance = 0.02)
 })
+
+test_that("a check of read counts judges their noise in molecules", {
+  sce <- SingleCellExperiment::SingleCellExperiment(list(counts = wideReads()))
+  sce <- onReads(denoise(sce, "posterior", verbose = FALSE))
+  check <- checkDenoised(sce[, -1L], rep_len(1:4, ncol(sce) - 1L))
+  expect_false(any(check$flagged))
+  expect_lt(sum(check$raw), sum(wideReads()) / 30)
+})

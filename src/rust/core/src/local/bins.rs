@@ -134,8 +134,8 @@ impl Pass {
         Ok(Arc::clone(kept.get_or_init(|| slab)))
     }
 
-    /// At the peak of [`Pass::fit`].
-    pub fn bytes(&self, size: &Size, folds: usize) -> f64 {
+    /// At the peak of [`Pass::fit`], and those of its slab.
+    pub fn bytes(&self, size: &Size, folds: usize) -> (f64, f64) {
         let size = size.of_genes(self.genes.iter().copied());
         let (making, kept) =
             slab_bytes(size.by_gene.iter().copied(), size.cells, size.cells, folds);
@@ -144,7 +144,7 @@ impl Pass {
         let evidence = share * size.entries() * 1.5 * (size_of::<Panel>() / Row::LEN) as f64;
         let waiting =
             (share * size.cells).min(2048.0) * (32.0 * size.entries_per_cell() + 0.4 * size.genes);
-        making.max(kept + evidence + waiting) + 32.0 * size.cells
+        (making.max(kept + evidence + waiting) + 32.0 * size.cells, kept)
     }
 
     /// The coefficients and the shape of each gene.

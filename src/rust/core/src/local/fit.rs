@@ -4,11 +4,9 @@ use ndarray::{Array2, ArrayView2, aview1};
 use rayon::prelude::*;
 
 use super::bins::Passes;
-use super::calibration::{CURVE, FACTOR, flat_curve};
-use super::groups::{Design, fit_groups};
+use super::correct::correct;
+use super::groups::Design;
 use super::near_repeats::near_repeats;
-use super::programs::{Searched, find_programs};
-use super::refit::refit;
 use super::regions::{Region, counted_cells, regions};
 use super::{Corrections, ESTIMATES, Fold, GRAPHS, Neighborhoods, Prior, Program, embed};
 use crate::counts::{Counts, Entries, gene_totals, scan};
@@ -152,21 +150,9 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
         shapes: &shapes,
         corrections: None,
     };
-    let mut corrections = Corrections { shapes: shapes.clone().into(), ..Corrections::default() };
-    if counted.len() < n_cells {
-        let marks = corrections.is_counted.to_mut();
-        marks.resize(n_cells, 0);
-        counted.iter().for_each(|&cell| marks[cell] = 1);
-    }
-    if let Some(design) = design {
-        let labels = (design, states.concat());
-        let counted: Vec<usize> =
-            regions.iter().flat_map(|region| &region.cells).copied().collect();
-        corrections.groups =
-            Some(fit_groups(&mixed, &passes, labels, &counted, progress.part(0.1))?);
-    }
-    let (shapes, programs) =
-        finish(&mixed, &mut corrections, (passes, &ranked), &regions, progress.part(0.15))?;
+    let labels = design.map(|design| (design, states.concat()));
+    let (corrections, shapes, programs) =
+        correct(mixed, (passes, &ranked), labels, &regions, progress.part(0.25))?;
     let near_repeats = near_repeats(&neighborhoods, &ranked, progress.uncounted())?;
     Ok(Fit {
         shares,
@@ -179,37 +165,6 @@ pub fn fit(counts: &dyn Counts, options: &Options<'_>, progress: Progress<'_>) -
         programs,
         near_repeats,
     })
-}
-
-/// Adds the curves and the programs to `corrections`, and gives the final shapes.
-fn finish(
-    mixed: &Prior<'_, '_>,
-    corrections: &mut Corrections<'static>,
-    (passes, ranked): (Passes, &[usize]),
-    regions: &[Region],
-    progress: Progress<'_>,
-) -> Result<(Vec<f64>, Vec<Program>)> {
-    let searched = Searched::new(regions, mixed.neighborhoods.shares);
-    let grouped = Prior { corrections: Some(corrections), ..*mixed };
-    let refitted = passes.run(progress.part(0.7), |pass, progress| {
-        refit(&grouped, pass, (regions, &searched), progress)
-    })?;
-    drop(passes);
-    let (mut shapes, mut evidence) = (mixed.shapes.to_vec(), Vec::new());
-    let mut curves = vec![flat_curve(); shapes.len()];
-    for (&gene, refitted) in ranked.iter().zip(refitted) {
-        (curves[gene], shapes[gene]) = (refitted.curve, refitted.shape);
-        evidence.push(refitted.evidence);
-    }
-    corrections.curves = curves.into_flattened().into();
-
-    let calibrated = Prior { shapes: &shapes, corrections: Some(corrections), ..*mixed };
-    let found = find_programs(&calibrated, (ranked, evidence), &searched, progress.part(0.3))?;
-    for (gene, factor) in found.factors {
-        corrections.curves.to_mut()[gene * CURVE + FACTOR] = factor;
-    }
-    corrections.raises = found.raises;
-    Ok((shapes, found.programs))
 }
 
 /// Kept far enough from zero for single precision.

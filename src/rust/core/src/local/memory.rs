@@ -33,16 +33,18 @@ pub fn fit_need(size: &Size, options: &Options<'_>) -> Need {
 
     let totals: Vec<f64> = size.by_gene.iter().map(|&(mean, _)| cells * f64::from(mean)).collect();
     // The sample may put the total on the wrong side.
-    let at_once = |tasks| {
-        if totals.iter().sum::<f64>() > 1.15 * FEW_MOLECULES { 1 } else { size.at_once(tasks) }
-    };
+    let are_few = totals.iter().sum::<f64>() <= 1.15 * FEW_MOLECULES;
+    let at_once = |tasks| if are_few { size.at_once(tasks) } else { 1 };
     let mut ranked: Vec<usize> = (0..totals.len()).filter(|&gene| totals[gene] > 0.0).collect();
     ranked.sort_by(|&a, &b| totals[b].total_cmp(&totals[a]));
     let passes = Passes::new(&ranked, &totals, cells as usize).all;
-    let mut passes: Vec<f64> = passes.iter().map(|pass| pass.bytes(size, folds)).collect();
+    let (mut passes, slabs): (Vec<f64>, Vec<f64>) =
+        passes.iter().map(|pass| pass.bytes(size, folds)).collect();
     passes.sort_by(|a, b| b.total_cmp(a));
     // Threads start far apart in the list, so the largest passes seldom meet, even with waiting threads.
     let weighing: f64 = passes.iter().take(at_once(passes.len()).min(size.threads as usize)).sum();
+
+    let weighing = weighing + if are_few { slabs.iter().sum() } else { 0.0 };
 
     let counted = cells.min(2.0 * options.exact_cells as f64);
     let design = Design::new(options.groups, cells as usize).ok().flatten();

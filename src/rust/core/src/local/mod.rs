@@ -7,6 +7,7 @@
 
 mod bins;
 mod calibration;
+mod correct;
 mod denoise;
 mod embed;
 mod estimates;

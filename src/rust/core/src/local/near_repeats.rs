@@ -10,9 +10,11 @@ use crate::{Progress, Result};
 const JUDGED_CELLS: usize = 100;
 const NEAREST: usize = 5;
 /// With fewer genes, cells are alike by chance; more than the most add little.
-const GENES: (usize, usize) = (50, SLAB_GENES / 8);
+const GENES: (usize, usize) = (100, SLAB_GENES / 8);
 const CLIP: f32 = 3.0;
-const LEAST_COSINE: f32 = 0.5;
+/// A copy's least cosine, and its least lead over the middle neighbour's. What the regression misses of the
+/// biology is shared with all neighbours.
+const LEAST_COSINE: (f32, f32) = (0.5, 0.4);
 
 /// The share of cells whose residuals from the first fold's regression are much like a near neighbour's.
 /// `ranked` are the genes from the strongest down.
@@ -43,10 +45,13 @@ pub fn near_repeats(
     })?;
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     let has_copy = |cells: &&[Vec<f32>]| {
-        let (own, others) = (&cells[0], &cells[1..]);
-        others.iter().any(|other| {
-            dot(own, other) > LEAST_COSINE * (dot(own, own) * dot(other, other)).sqrt()
-        })
+        let cosine = |at: usize| {
+            let (own, other) = (&cells[0], &cells[at + 1]);
+            dot(own, other) / (dot(own, own) * dot(other, other)).sqrt().max(1e-30)
+        };
+        let mut cosines: [f32; NEAREST] = std::array::from_fn(cosine);
+        cosines.sort_by(|a, b| b.total_cmp(a));
+        cosines[0] > LEAST_COSINE.0.max(cosines[NEAREST / 2] + LEAST_COSINE.1)
     };
     Ok(residuals.chunks(NEAREST + 1).filter(has_copy).count() as f64 / judged as f64)
 }

@@ -34,12 +34,11 @@ pub struct Sightings {
 pub fn refit(
     prior: &Prior<'_, '_>,
     pass: &Pass,
-    (regions, searched): (&[Region], &Searched),
+    (regions, counted, searched): (&[Region], &[usize], &Searched),
     progress: Progress<'_>,
 ) -> Result<Vec<Refitted>> {
-    let counted: Vec<usize> = regions.iter().flat_map(|region| &region.cells).copied().collect();
     let prepared =
-        prior.prepare_on(pass.slab(prior.neighborhoods, &counted, progress)?, &pass.genes);
+        prior.prepare_on(pass.slab(prior.neighborhoods, counted, progress)?, &pass.genes);
     let zeros = || vec![Tally::default(); prepared.slab.n_panels()];
     let of_region = |region: &Region| {
         let (mut tallies, mut entries) = (zeros(), Vec::new());

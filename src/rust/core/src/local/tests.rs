@@ -89,12 +89,12 @@ fn fit_two_types() -> super::Fit {
     fit_matrix(&two_types(), &[])
 }
 
-/// Cells 100 to 107 raise genes 20 to 39 fivefold, beneath sixteen types that take up the components. Genes 0
+/// Cells 100 to 107 raise genes 20 to 39 fivefold, beneath eleven types that take up the components. Genes 0
 /// to 2 are doubled in the first of the samples that cells take in turn.
 fn with_program(samples: usize) -> Matrix {
     let mut stream = stream(4);
     Matrix::from_fn(600, 1200, |gene, cell| {
-        let of_type = if gene >= 200 && gene % 16 == cell / 75 { 8.0 } else { 1.0 };
+        let of_type = if gene >= 200 && gene % 11 == cell / 110 { 8.0 } else { 1.0 };
         let of_program =
             if (20..40).contains(&gene) && (100..108).contains(&cell) { 5.0 } else { 1.0 };
         let of_sample = if gene < 3 && cell % samples == 0 { 2.0 } else { 1.0 };

@@ -20,6 +20,9 @@ const LEAST_SET_CELLS: usize = 10;
 /// A gene is left out of a level that changes it by less than this in every set.
 const LEAST_CHANGE: f64 = 0.02;
 
+/// Counts may vary this many times more than their law says before their sums count for less.
+const USUAL_EXCESS: f64 = 1.5;
+
 /// The counted cells that have one sample and, in one fold, one state.
 struct Cohort {
     sample: u32,
@@ -33,13 +36,31 @@ struct GeneSums {
     fold: usize,
     /// The observed and the expected molecules of each cohort of the fold.
     sums: Vec<[f32; 2]>,
+    /// How many of those molecules are worth one Poisson count. Without it, one cell with a high count would
+    /// pass for a difference between groups.
+    excess: f64,
+}
+
+/// Of weighted counts u and means m: the sums of u, m, u u and u m.
+type Moments<T> = [T; 4];
+
+/// See [`GeneSums::excess`]. A large cohort is judged around its own level.
+fn excess(moments: &[Moments<f32>], cohorts: &[Cohort]) -> f64 {
+    let (mut squares, mut molecules) = (0.0, 0.0);
+    for (moments, cohort) in moments.iter().zip(cohorts) {
+        let [observed, expected, own, shared] = moments.map(f64::from);
+        let is_large = cohort.cells.len() >= LEAST_SET_CELLS;
+        squares += own - shared * if is_large { observed / expected.max(1e-30) } else { 1.0 };
+        molecules += observed;
+    }
+    (squares / (USUAL_EXCESS * molecules).max(1e-30)).max(1.0)
 }
 
 /// At the peak of [`fit_groups`], apart from its slabs, if every gene were in every level.
 pub fn tables_bytes(design: &Design, genes: f64, cells: f64) -> f64 {
     let finest = (design.n_samples * design.n_states) as f64;
     let stored = if finest * LEAST_SET_CELLS as f64 > cells { 0.0 } else { finest };
-    genes * (16.0 * finest.min(cells) + 24.0 * design.n_samples as f64 + 16.0 * stored + 500.0)
+    genes * (24.0 * finest.min(cells) + 24.0 * design.n_samples as f64 + 16.0 * stored + 500.0)
 }
 
 /// `states` are those of each cell, fold after fold, and `counted` the cells that are summed, with
@@ -114,7 +135,7 @@ fn sum_by_cohort(
     let prepared =
         prior.prepare_on(pass.slab(prior.neighborhoods, counted, progress)?, &pass.genes);
     let panels_of = &prepared.slab.panels_of;
-    let zeros = |fold: usize| vec![[Row::default(); 2]; panels_of[fold].len()];
+    let zeros = |fold: usize| vec![Moments::<Row>::default(); panels_of[fold].len()];
     let (mut tasks, mut tables) = (Vec::new(), Vec::new());
     for (fold, cohorts) in cohorts.iter().enumerate() {
         tables.push(vec![zeros(fold); cohorts.len()]);
@@ -135,20 +156,23 @@ fn sum_by_cohort(
     let of_gene = |(&gene, &place): (&usize, &usize)| {
         let fold = prior.neighborhoods.fold_of[gene] as usize;
         let (panel, lane) = (place / Row::LEN - panels_of[fold].start, place % Row::LEN);
-        let sums = tables[fold].iter().map(|sums| sums[panel].map(|row| row.0[lane])).collect();
-        GeneSums { gene, fold, sums }
+        let moments: Vec<_> =
+            tables[fold].iter().map(|sums| sums[panel].map(|row| row.0[lane])).collect();
+        let sums = moments.iter().map(|&[observed, expected, ..]| [observed, expected]).collect();
+        GeneSums { gene, fold, sums, excess: excess(&moments, &cohorts[fold]) }
     };
     Ok(pass.genes.iter().zip(&prepared.slab.places).map(of_gene).collect())
 }
 
 #[pulp::with_simd(add = arch())]
 #[inline(always)]
-fn add_with<S: Simd>(simd: S, strand: Strand<'_>, means: &[Mean], sums: &mut [[Row; 2]]) {
+fn add_with<S: Simd>(simd: S, strand: Strand<'_>, means: &[Mean], sums: &mut [Moments<Row>]) {
     for (panel, (means, sums)) in means.iter().zip(sums).enumerate() {
         for at in Lanes::<S, f32>::strides(Row::LEN) {
             let [count, mean] = strand.weighted(simd, (panel, at), means.mixed.lanes(simd, at));
-            sums[0].add_at(simd, at, count);
-            sums[1].add_at(simd, at, mean);
+            for (sum, term) in sums.iter_mut().zip([count, mean, count * count, count * mean]) {
+                sum.add_at(simd, at, term);
+            }
         }
     }
 }
@@ -167,11 +191,12 @@ impl Level<'static> {
         level
     }
 
+    /// For each set, in Poisson counts.
     fn sums_of(&self, gene: &GeneSums, cohorts: &[Vec<Cohort>]) -> Vec<[f64; 2]> {
         let mut sums = vec![[0.0; 2]; self.depths.len() / cohorts.len()];
         for (cohort, own) in cohorts[gene.fold].iter().zip(&gene.sums) {
             let sums = &mut sums[self.set_of(cohort.sample, cohort.state)];
-            *sums = [0, 1].map(|side| sums[side] + f64::from(own[side]));
+            *sums = [0, 1].map(|side| sums[side] + f64::from(own[side]) / gene.excess);
         }
         sums
     }
@@ -196,8 +221,9 @@ impl Level<'static> {
             for (cohort, own) in cohorts[gene.fold].iter().zip(&mut gene.sums) {
                 own[1] *= factor(self.set_of(cohort.sample, cohort.state)) as f32;
             }
-            let sums: Vec<f64> = sets.into_iter().flat_map(|(sums, _)| sums).collect();
-            Some((gene.gene as u32, (strength, sums)))
+            let sums: Vec<f64> =
+                sets.into_iter().flat_map(|(sums, _)| sums.map(|sum| sum * gene.excess)).collect();
+            Some((gene.gene as u32, (strength * gene.excess, sums)))
         });
         let (moved, (strengths, sums)): (Vec<_>, (Vec<_>, Vec<_>)) = moved.collect();
         (self.genes, self.strengths, self.sums) =

@@ -9,8 +9,10 @@ use super::members::{Member, Members};
 use crate::{Progress, Result};
 
 const SEEDS: usize = 240;
-/// The evidence of an unusual count. No single molecule has as much.
-const STRONG: f32 = 1.8;
+/// The evidence of an unusual count, which no single molecule has. Pairs of them grow with the square of
+/// the cells, so beyond a few it takes more.
+const STRONG: (f32, f32) = (1.5, 1.8);
+const FEW_CELLS: usize = 5000;
 /// The chance that a member's strong count is one of its program's.
 const IN_PROGRAM: f32 = 0.2;
 /// A cell and its partners.
@@ -32,7 +34,8 @@ struct Strong {
 pub fn seeds(evidence: &Evidence<'_>, progress: Progress<'_>) -> Result<Vec<Members>> {
     let (n_genes, n_cells) = evidence.size();
     let weigh = |(gene, evidence): (u32, f32)| (gene, (IN_PROGRAM * evidence.exp_m1()).ln_1p());
-    let of_cell = |cell| evidence.strong_in(cell, STRONG).map(weigh).collect();
+    let least = if n_cells <= FEW_CELLS { STRONG.0 } else { STRONG.1 };
+    let of_cell = |cell| evidence.strong_in(cell, least).map(weigh).collect();
     let by_cell: Vec<Vec<_>> = (0..n_cells).into_par_iter().map(of_cell).collect();
     let by_gene = transpose(&by_cell, n_genes);
     let sums = |rows: &[Vec<(u32, f32)>]| -> Vec<f32> {
