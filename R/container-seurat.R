@@ -106,7 +106,7 @@
 # assay without counts, its data.
 .contents.Seurat <- function(x, results, sourceOf, session) {
   raw <- .rawAssay(x, sourceOf, session)
-  partsOf <- function(assay, layer) .layerParts(x[[assay]], layer)
+  partsOf <- function(assay, layer) lapply(.layerParts(x[[assay]], layer), `[[`, "counts")
   # Before it is normalised, Seurat 4 holds the counts as the data too.
   isNormalised <- length(partsOf(raw, "data")) > 0L && !identical(partsOf(raw, "data"), partsOf(raw, "counts"))
   # Other methods, and conversions, put other scales there.

@@ -1,4 +1,4 @@
-# Cells that stand more than once in the input. A copy is its cell's nearest neighbour, and would hand it its own counts.
+# Cells that stand more than once in the input. A copy would be its cell's nearest neighbour, and hand it its counts.
 
 # Cells that are alike by chance have far fewer genes than this.
 .leastRepeatedGenes <- 10L

@@ -9,14 +9,18 @@ testBed <- function(counts = readSet("pbmc_facs")) {
 
 asSparse <- function(counts) methods::as(counts + 0, "CsparseMatrix")
 
+# Deals the molecules of `genes` to the cells by their depth alone.
+dealtByDepth <- function(counts, genes) {
+  depth <- colSums(counts)
+  counts[genes, ] <- t(vapply(rowSums(counts)[genes], function(total) c(stats::rmultinom(1L, total, depth)), depth))
+  counts
+}
+
 # Counts in which the genes `scored` are independent by construction.
 nullSets <- function(bed = testBed(), ercc = readSet("ercc_zheng", leastCells = 10L)) {
   set.seed(1L)
   scored <- seq(101L, 2991L, 10L)
-  planted <- bed
-  for (gene in scored) {
-    planted[gene, ] <- stats::rmultinom(1L, sum(bed[gene, ]), colSums(bed))
-  }
+  planted <- dealtByDepth(bed, scored)
   list(
     permuted = list(counts = asSparse(t(apply(bed, 1L, sample))), scored = scored),
     planted = list(counts = asSparse(planted), scored = scored),
@@ -40,7 +44,7 @@ falseCorrelation <- function(null, denoiser) {
 }
 
 # Raises some genes in some cells: the share of their log fold change that is kept.
-changeKept <- function(denoiser, bed, cells, genes, fold) {
+riseKept <- function(denoiser, bed, cells, genes, fold) {
   force(cells)
   added <- (fold - 1) * outer(rowSums(bed)[genes], colSums(bed)[cells]) / sum(bed)
   bed[genes, cells] <- bed[genes, cells] + stats::rpois(length(added), added)
@@ -56,7 +60,7 @@ markersKept <- function(denoiser, bed, cells, fold, rank, seeds) {
   mean(vapply(seeds, FUN.VALUE = 0, function(seed) {
     set.seed(seed)
     rare <- sample(ncol(bed), cells)
-    changeKept(function(counts) denoiser(counts, rare), bed, rare, rank + sample(100L, 30L), fold)
+    riseKept(function(counts) denoiser(counts, rare), bed, rare, rank + sample(100L, 30L), fold)
   }))
 }
 

@@ -50,7 +50,7 @@ plantedKept <- function(denoiser, bed, seeds) {
   mean(vapply(seeds, FUN.VALUE = 0, function(seed) {
     set.seed(seed)
     samples <- sample(16L, ncol(bed), replace = TRUE)
-    changeKept(function(counts) denoiser(counts, samples), bed, which(samples <= 8L), 300L + sample(100L, 20L), 2)
+    riseKept(function(counts) denoiser(counts, samples), bed, which(samples <= 8L), 300L + sample(100L, 20L), 2)
   }))
 }
 
@@ -114,22 +114,25 @@ labelAccuracy <- function(values, split) {
   mean(apply(nearest, 1L, function(cells) names(which.max(table(split$cells$type[cells])))) == split$cells$type)
 }
 
-# The percentage of genes with p < 0.05 between the halves of 16 random `samples`, by a t-test of their log rates.
-falsePositives <- function(values, samples, depth) {
-  rates <- log(sweep(sumsBy(values, samples) + 0.5, 2L, c(rowsum(depth, samples)), "/"))
-  100 * mean(apply(rates, 1L, function(rate) stats::t.test(rate[1:8], rate[9:16])$p.value) < 0.05)
+# The percentage of `genes` with p < 0.05 between the conditions, by a t-test of the samples' rates.
+falsePositives <- function(values, split, genes) {
+  depth <- c(rowsum(Matrix::colSums(split$train), split$cells$sample))
+  rates <- sweep(sumsBy(values[genes, ], split$cells$sample), 2L, depth, "/")
+  condition <- split$cells$condition[match(colnames(rates), split$cells$sample)]
+  100 * mean(apply(rates, 1L, function(rate) stats::t.test(rate ~ condition)$p.value) < 0.05)
 }
 
 benchLocalUses <- function() {
   reportTable("Local: clustering and pseudobulk", c("Data", "Figure", "Raw", "Denoised", "With the samples as groups"))
   for (set in chosenSets(c("pbmc_facs", "kang_2cond", "aml_vangalen"))) {
     split <- labelledSplit(set, 0.99)
-    samples <- sample(16L, ncol(split$train), replace = TRUE)
-    values <- list(split$train, byLimpid("local")(split$train), byLimpid("local", groups = samples)(split$train))
-    reportRow(set, "label accuracy", round(vapply(values[1:2], labelAccuracy, 0, split), 3L), "")
-    # Random samples of one type differ by noise alone.
-    cells <- split$cells$type == names(which.max(table(split$cells$type)))
-    false <- function(values) falsePositives(values[, cells], samples[cells], Matrix::colSums(split$train)[cells])
-    reportRow(set, "false positives (%)", round(vapply(values, false, 0), 1L))
+    accuracy <- vapply(list(split$train, byLimpid("local")(split$train)), labelAccuracy, 0, split)
+    reportRow(set, "label accuracy", round(accuracy, 3L), "")
   }
+  split <- labelledSplit("kang_2cond", 0.99)
+  nulls <- seq(101L, 2991L, 10L)
+  split$train <- asSparse(dealtByDepth(as.matrix(split$train), nulls))
+  values <- list(byLimpid("local")(split$train), byLimpid("local", groups = split$cells$sample)(split$train))
+  false <- vapply(c(split$train, values), falsePositives, 0, split, nulls)
+  reportRow("kang_2cond", "false positives (%)", round(false, 1L))
 }

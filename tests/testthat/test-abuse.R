@@ -177,6 +177,7 @@ legalValues <- list(
 
 # Refusals that have a reason to speak of something other than the argument.
 otherReasons <- c(
+  `denoise groups` = "cannot use \"groups\"",
   `drawCounts fit` = "holds no fit",
   `fitDecipher subsetRow` = "at least 2 genes",
   `fitDewakss subsetRow` = "`pcs` goes up to",

@@ -89,10 +89,12 @@ test_that("molecules are weighed by their captures, also in a subset and in resu
 })
 
 test_that("Freeman-Tukey values come back near the smoothed counts", {
-  smoothed <- denoised(plantedCells(), "dewakss", pcs = 3, k = 30, scale = "counts", seed = 1L)
-  onInput <- denoised(smoothed, getFit(smoothed), scale = "input")
+  onInput <- denoised(plantedCells(), "dewakss", pcs = 3, k = 30, scale = "input", seed = 1L)
+  counts <- as.matrix(assayOf(onInput, "counts"))[sort(rownames(onInput)), ]
+  smoothed <- as.matrix(getGraph(getFit(onInput)) %*% (t(counts) / colSums(counts))) * colSums(counts)
+  totals <- t(rowsum(smoothed, onInput$half)) * rowSums(counts) / colSums(smoothed)
   # The inverse takes each cell for one of median depth.
-  expect_lt(largestRelativeError(checked(onInput)$denoised, checked(smoothed)$denoised), 0.1)
+  expect_lt(largestRelativeError(checked(onInput)$denoised, c(totals)), 0.1)
 })
 
 test_that("a few odd cells raise no flag, in their own group or in the others", {

@@ -112,11 +112,11 @@ test_that("groups work with blocks, an embedding, lazily and from disk", {
   lazy <- linear(onDisk, "local", groups = sce$sample, block = sce$condition, output = "lazy")
   expect_identical(as.matrix(lazy[c(6L, 1L, 6L), c(300L, 2L)]), dense[c(6L, 1L, 6L), c(300L, 2L)])
 
-  # An embedding that knows nothing of the conditions.
+  # An embedding that knows nothing of the conditions, and two genes with enough molecules to show them.
   blind <- stats::model.matrix(~ sce$cellType) + withr::with_seed(1L, stats::rnorm(ncol(sce), sd = 0.1))
   kept <- function(groups) {
-    values <- linear(counts, "local", dimred = unname(blind), groups = groups, genes = 1:4)
-    changeKept(values, as.matrix(counts), 1:4, which(treated))
+    values <- linear(counts, "local", dimred = unname(blind), groups = groups, genes = c(1L, 4L))
+    changeKept(values, as.matrix(counts), c(1L, 4L), which(treated))
   }
   expect_gt(kept(sce$sample), max(0.85, kept(FALSE) + 0.2))
 })

@@ -24,7 +24,7 @@ const MOST_ENTRIES: f64 = 2e6;
 /// Bins share a pass up to this many non-zero counts.
 const SHARED_ENTRIES: f64 = 2.0 * MOST_ENTRIES;
 /// Even a sample's neighbours are nearly all cells, so a bin with more entries than this is cut up.
-pub const MOST_POOLED: f64 = 1.5e8;
+pub const MOST_POOLED: f64 = 1.1e8;
 /// Side by side, passes and folds hide each other's serial steps, but add up their memory. So with more
 /// molecules than this they take turns.
 pub const FEW_MOLECULES: f64 = 5e7;

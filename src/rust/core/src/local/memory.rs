@@ -43,7 +43,6 @@ pub fn fit_need(size: &Size, options: &Options<'_>) -> Need {
     passes.sort_by(|a, b| b.total_cmp(a));
     // Threads start far apart in the list, so the largest passes seldom meet, even with waiting threads.
     let weighing: f64 = passes.iter().take(at_once(passes.len()).min(size.threads as usize)).sum();
-
     let weighing = weighing + if are_few { slabs.iter().sum() } else { 0.0 };
 
     let counted = cells.min(2.0 * options.exact_cells as f64);
@@ -87,6 +86,6 @@ pub(super) fn slab_bytes(
     let bunches = 7.0 * weak + (36.0 * folds * reached).min(60.0 * weak);
     let (sources, starts) = (6.0 * all, 32.0 * folds * cells);
     // Sources are first read in pieces that are two thirds full.
-    let making = (2.5 * sources).max(sources + dense + 2.0 * bunches) + 2.0 * starts;
+    let making = (2.5 * sources).max(sources + dense + bunches) + 2.0 * starts;
     (making, dense + bunches + starts)
 }

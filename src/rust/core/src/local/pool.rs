@@ -88,6 +88,10 @@ impl Pool {
         let mut dense = vec![Strip([0; STRIP]); n_cells * widths.0];
         let mut lines = vec![Line::zeroed(); n_cells * widths.1];
         let mut sparse = (Sparse::new(), Sparse::new());
+        // Growing would hold the longest list twice over.
+        let bunches_of =
+            |cell| sources.of(cell).filter(|entry| entry.0 >= strong).count().div_ceil(BUNCHES.0);
+        sparse.0.bunches.reserve_exact((0..n_cells).map(bunches_of).sum::<usize>() + n_cells / 8);
         for cell in 0..n_cells {
             for (position, count) in sources.of(cell) {
                 let byte = count as u8;
