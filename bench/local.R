@@ -104,7 +104,7 @@ benchLocalShuffled <- function() {
   reportTable("Local: rare programs in shuffled counts", c("Data", "Cells", "Runs", "Runs with a program"))
   sets <- list("pbmc_facs, 3,000 genes" = asSparse(testBed()), aml_vangalen = readSet("aml_vangalen"))
   set.seed(1L)
-  for (case in list(c(1, 500, 20), c(1, 2000, 20), c(2, 500, 20), c(1, 1e4, 5), c(2, 12811, 2), c(1, 1e5, 2))) {
+  for (case in list(c(1, 500, 20), c(1, 2000, 20), c(2, 500, 20), c(1, 1e4, 5), c(2, 12811, 2), c(1, 1e5, 1))) {
     found <- replicate(case[3L], nrow(rarePrograms(fitLocal(shuffled(sets[[case[1L]]], case[2L]), verbose = FALSE))))
     reportRow(names(sets)[case[1L]], figure(case[2:3], 5L), sum(found > 0))
   }
