@@ -118,8 +118,8 @@ labelAccuracy <- function(values, split) {
 falsePositives <- function(values, split, genes) {
   depth <- c(rowsum(Matrix::colSums(split$train), split$cells$sample))
   rates <- sweep(sumsBy(values[genes, ], split$cells$sample), 2L, depth, "/")
-  condition <- split$cells$condition[match(colnames(rates), split$cells$sample)]
-  100 * mean(apply(rates, 1L, function(rate) stats::t.test(rate ~ condition)$p.value) < 0.05)
+  isFirst <- split$cells$condition[match(colnames(rates), split$cells$sample)] == split$cells$condition[1L]
+  100 * mean(apply(rates, 1L, function(rate) stats::t.test(rate[isFirst], rate[!isFirst])$p.value) < 0.05)
 }
 
 benchLocalUses <- function() {
